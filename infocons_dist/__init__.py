@@ -1,0 +1,31 @@
+"""Find known objects in images: which they are, where, how precisely and how surely."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from infocons_dist.finder import Finder as Finder
+    from infocons_dist.flat.space import AffineSpace as AffineSpace
+    from infocons_dist.flat.template import Template as Template
+    from infocons_dist.search.errors import InputError as InputError
+    from infocons_dist.search.match import Match as Match
+
+# Each name is imported on first use, so that `infocons --help` loads neither Numba nor Ray.
+_MODULE_OF = {
+    "AffineSpace": "flat.space",
+    "Finder": "finder",
+    "InputError": "search.errors",
+    "Match": "search.match",
+    "Template": "flat.template",
+}
+__all__ = list(_MODULE_OF)
+
+
+def __getattr__(name: str) -> object:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_MODULE_OF[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Searches and sweeps on Ray actors. No other package imports Ray."""

@@ -1,0 +1,1 @@
+"""Flat objects under an affine pose, after Betke and Makris."""
