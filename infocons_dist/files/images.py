@@ -1,23 +1,124 @@
-"""Image files to arrays."""
+"""Image files to arrays: the picture that a viewer shows, at the file's own bit depth."""
 
-from os import PathLike
+import io
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
+from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from infocons_dist.files.locations import Location, read_bytes
 from infocons_dist.search.errors import InputError
 
+LARGEST_IMAGE = 150_000_000  # pixels
 
-def read_image(path: str | PathLike[str]) -> NDArray[Any]:
+# The content decides the format. Suffixes only pick the images out of a folder.
+_SUFFIXES_OF = {
+    "JPEG": (".jpg", ".jpeg", ".jpe", ".jfif"),
+    "PNG": (".png",),
+    "BMP": (".bmp",),
+    "PPM": (".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
+    "GIF": (".gif",),
+    "TIFF": (".tif", ".tiff"),
+    "WEBP": (".webp",),
+    "JPEG2000": (".jp2",),
+}
+IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES_OF.values() for suffix in suffixes)
+_TOO_LARGE = f"it is larger than the limit of {LARGEST_IMAGE // 10**6} megapixels"
+
+
+def has_image_suffix(name: str) -> bool:
+    return name.lower().endswith(IMAGE_SUFFIXES)
+
+
+def read_image(path: Location) -> NDArray[Any]:
     """The picture as (h, w) grey or (h, w, c) with c = 2 (grey, alpha), 3 (RGB) or 4 (RGBA)."""
+    return decode_image(read_bytes(path), str(path))
+
+
+def decode_image(data: bytes, name: str) -> NDArray[Any]:
+    """As `read_image`, from a file's content. `name` is for messages."""
     try:
-        with Image.open(path) as image:
-            return pixels_of(image)
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror or error}") from error
+        with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on size and on metadata
+            return _decode(data)
+    except UnidentifiedImageError:
+        cause = f"it is not an image in a known format ({', '.join(_SUFFIXES_OF)})" if data else "the file is empty"
+    except Image.DecompressionBombError:
+        cause = _TOO_LARGE
+    except InputError as error:
+        cause = str(error)
+    except Exception as error:  # each decoder has its own errors for a damaged file
+        cause = f"the image is damaged: {' '.join(str(error).split()) or type(error).__name__}"
+    raise InputError(f"{name}: {cause}")
 
 
 def pixels_of(image: Image.Image) -> NDArray[Any]:
-    return np.asarray(image)
+    """A Pillow image's current frame in the layout of `read_image`, not turned by its EXIF tag."""
+    if image.mode == "F" or image.mode.startswith("I"):
+        pixels = np.asarray(image)
+        pixels = pixels.astype(pixels.dtype.newbyteorder("="), copy=False)
+        if "transparency" not in image.info:
+            return pixels
+        return np.dstack([pixels, np.where(pixels == image.info["transparency"], 0, 65535).astype(pixels.dtype)])
+    if image.mode == "CMYK" and image.info.get("icc_profile"):
+        image = _through_profile(image)
+    mode = ("L" if image.mode in ("1", "L", "LA", "La") else "RGB") + ("A" if image.has_transparency_data else "")
+    return np.asarray(image if image.mode == mode else image.convert(mode))
+
+
+def _decode(data: bytes) -> NDArray[Any]:
+    with Image.open(io.BytesIO(data), formats=list(_SUFFIXES_OF)) as image:
+        _check(image)
+        is_deep = _is_deep_colour(image)
+        _scale_transparent_grey(image)
+        image.load()
+        pixels = _deep_colour(data) if is_deep else pixels_of(image)
+        return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1))  # loading turned a TIFF already
+
+
+def _check(image: Image.Image) -> None:
+    if image.width * image.height > LARGEST_IMAGE:
+        raise InputError(f"at {image.width}x{image.height} {_TOO_LARGE}")
+    pages = getattr(image, "n_frames", 1)
+    if pages > 1 and image.format != "MPO":  # a camera's JPEG, whose further frames are previews
+        raise InputError(f"it holds {pages} pages or frames; save each as a file of its own")
+
+
+def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
+    """Whether the file has 16-bit colour, of which Pillow would keep 8 bits."""
+    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM", "TIFF"):
+        return False
+    if image.format == "TIFF":
+        return 16 in np.ravel(image.getexif().get(ExifTags.Base.BitsPerSample, 8))
+    layout = image.tile[0].args  # the raw mode; for a PPM whose largest value is not 255, that value too
+    return layout[-1] > 255 if isinstance(layout, tuple) else ";16" in str(layout)
+
+
+def _scale_transparent_grey(image: ImageFile.ImageFile) -> None:
+    """Pillow stretches the levels of a 2- or 4-bit PNG to 255, but not the one that is marked transparent."""
+    if image.format == "PNG" and image.mode == "L" and "transparency" in image.info:
+        image.info["transparency"] *= {"L;2": 85, "L;4": 17}.get(str(image.tile[0].args), 1)
+
+
+def _deep_colour(data: bytes) -> NDArray[Any]:
+    import cv2
+
+    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise InputError("its 16-bit colour is in a layout that cannot be read; save it as PNG")
+    return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+
+
+def _through_profile(image: Image.Image) -> Image.Image:
+    from PIL import ImageCms
+
+    inks, screen = io.BytesIO(image.info["icc_profile"]), ImageCms.createProfile("sRGB")
+    return ImageCms.profileToProfile(image, inks, screen, outputMode="RGB") or image
+
+
+def _upright(pixels: NDArray[Any], orientation: int) -> NDArray[Any]:
+    if orientation in (5, 6, 7, 8):
+        pixels = pixels.swapaxes(0, 1)
+    down, across = (-1 if orientation in (3, 4, 7, 8) else 1), (-1 if orientation in (2, 3, 6, 7) else 1)
+    return np.ascontiguousarray(pixels[::down, ::across])

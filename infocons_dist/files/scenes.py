@@ -1,0 +1,150 @@
+"""Which scenes a user means by files, folders, globs and scene lists, local or on an object store."""
+
+import glob
+import os
+import posixpath
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from itertools import takewhile
+from pathlib import Path, PureWindowsPath
+
+from infocons_dist.files.images import has_image_suffix
+from infocons_dist.files.locations import Location, Uri, is_remote, locate, name_of, named_errors, parse_uri
+from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, columns_in, read_text, rows_under_header, split_rows
+from infocons_dist.search.errors import InputError
+
+LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+_HEADINGS = {"scene": SCENE_HEADINGS}
+
+
+@dataclass(frozen=True)
+class SceneList:
+    scenes: list[str]  # each once, in the order of the sources; a folder's in the order of their names
+    passed_over: int  # files in folders and globs that are not images
+
+
+def list_scenes(sources: Location | Iterable[Location]) -> SceneList:
+    """Folders are searched at any depth. What a scene list names is not opened or checked here."""
+    scenes: dict[str, str] = {}
+    others: set[str] = set()
+    here = str(Path.cwd())
+    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
+        images, rest = _expand(os.fspath(source))
+        if not images:
+            raise InputError(f"{source}: it holds no images" + (f", only {len(rest)} other files" if rest else ""))
+        for image in images:
+            scenes.setdefault(image if is_remote(image) else posixpath.normpath(posixpath.join(here, image)), image)
+        others.update(rest)
+    return SceneList(list(scenes.values()), len(others))
+
+
+def _expand(source: str) -> tuple[list[str], list[str]]:
+    """The images and the other files that `source` stands for."""
+    uri = parse_uri(source)
+    with named_errors(source):
+        files = _remote_files(uri) if uri else _local_files(source)
+    if files is None:
+        source = str(uri or Path(source))
+        return (_listed_in(source) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
+    images, others = list[str](), list[str]()
+    for file in sorted(files):
+        is_image = has_image_suffix(file) and not posixpath.basename(file).startswith(".")  # macOS leaves ._photo.jpg
+        (images if is_image else others).append(str(uri._replace(path=file)) if uri else file)
+    return images, others
+
+
+def _local_files(source: str) -> set[str] | None:
+    """The files in a folder or glob; None if `source` is itself a file. A name that exists is never a pattern."""
+    if source and Path(source).exists():
+        return set(_walk(str(Path(source)))) if Path(source).is_dir() else None
+    if not (paths := [Path(path) for path in glob.iglob(source, recursive=True)]):  # noqa: PTH207 (may be absolute)
+        raise _missing(source)
+    return {file for path in paths for file in (_walk(str(path)) if path.is_dir() else [str(path)])}
+
+
+def _walk(folder: str, parents: frozenset[Path] = frozenset()) -> Iterator[str]:
+    """Follows links, but not in circles, and stays out of hidden folders."""
+    if (real := Path(folder).resolve()) in parents:
+        return
+    with named_errors(folder), os.scandir(folder) as entries:
+        for entry in entries:
+            if not entry.is_dir():
+                yield entry.path.removeprefix("./")
+            elif not entry.name.startswith("."):
+                yield from _walk(entry.path, parents | {real})
+
+
+def _remote_files(uri: Uri) -> set[str] | None:
+    from pyarrow.fs import FileSelector, FileType
+
+    store, path = locate(str(uri))
+    kind = store.get_file_info(path).type
+    if kind == FileType.File:
+        return None
+    parts = path.split("/")
+    fixed = parts if kind == FileType.Directory else list(takewhile(lambda part: not glob.has_magic(part), parts))
+    listing = store.get_file_info(FileSelector("/".join(fixed), recursive=True, allow_not_found=True))
+    below = {entry.path: entry.path.split("/")[len(fixed) :] for entry in listing if entry.is_file}
+    shown = {file: rest for file, rest in below.items() if not any(part.startswith(".") for part in rest[:-1])}
+    files = {file for file, rest in shown.items() if _starts_with(rest, parts[len(fixed) :])}
+    if not files and kind != FileType.Directory:
+        raise _missing(str(uri))
+    return files
+
+
+def _starts_with(parts: Sequence[str], pattern: Sequence[str]) -> bool:
+    """Whether a glob matches a path or one of its folders."""
+    if not pattern:
+        return True
+    if pattern[0] == "**":
+        return any(_starts_with(parts[skipped:], pattern[1:]) for skipped in range(len(parts)))
+    return bool(parts) and fnmatchcase(parts[0], pattern[0]) and _starts_with(parts[1:], pattern[1:])
+
+
+def _missing(source: str) -> InputError:
+    return InputError(f"{source}: no such file or folder" + (", and no match" if glob.has_magic(source) else ""))
+
+
+def _listed_in(source: str) -> list[str]:
+    """The scenes in a list. Relative paths start at the list's own folder."""
+    names = _parquet_names(source) if name_of(source).lower().endswith(".parquet") else _text_names(source)
+    uri = parse_uri(source)
+    folder = posixpath.dirname(uri.path if uri else source)
+
+    def resolved(name: str) -> str:
+        if is_remote(name):
+            return str(parse_uri(name))
+        if name.startswith("/") or (":" in name and PureWindowsPath(name).drive):
+            return name
+        path = posixpath.normpath(posixpath.join(folder, name.replace("\\", "/")))
+        return str(uri._replace(path=path)) if uri else path
+
+    return [resolved(name) for name in names]
+
+
+def _parquet_names(source: str) -> list[str]:
+    import pyarrow.parquet as pq
+
+    store, path = locate(source)
+    with named_errors(source), pq.ParquetFile(path, filesystem=store) as file:
+        header = file.schema_arrow.names
+        place = columns_in(header, _HEADINGS).get("scene", 0 if len(header) == 1 else None)
+        names = [] if place is None else file.read([header[place]]).column(0).drop_null().to_pylist()
+    if place is None or not all(isinstance(name, str) for name in names):
+        raise InputError(f"{source}: a scene list needs a text column named 'scene' or 'path'")
+    return [name for name in names if name]
+
+
+def _text_names(source: str) -> list[str]:
+    text = read_text(source)
+    if (rows := rows_under_header(text, _HEADINGS, source)) is not None:
+        names = {row.line: row.cells["scene"] for row in rows}
+        advice = "take the row out"
+    else:
+        names = {line: "\t".join(cells).strip(SEPARATORS + " ") for line, cells in split_rows(text, "\t", source)}
+        advice = "give one image a line, or a column headed 'scene'"
+    for line, name in names.items():
+        if (rows is None and name and not has_image_suffix(name_of(name))) or "\n" in name:
+            raise InputError(f"{source}, line {line}: {name[:60]!r} is not the name of an image; {advice}")
+    return [name for name in names.values() if name]

@@ -1,0 +1,71 @@
+"""Tables as people save them: any common separator, any letter case, empty rows, a title above the header."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator, Mapping
+from itertools import islice
+from typing import NamedTuple
+
+from infocons_dist.files.locations import Location, read_bytes
+from infocons_dist.search.errors import InputError
+
+SEPARATORS = ",;\t|"
+ROWS_TO_HEADER = 20
+SCENE_HEADINGS = ("scene", "path", "imagepath", "filepath", "uri", "filename", "file", "image", "imagename")
+
+Headings = Mapping[str, Collection[str]]  # for each column, what it may be called, best first
+
+
+class Row(NamedTuple):
+    line: int
+    cells: dict[str, str]
+
+
+def read_text(location: Location) -> str:
+    try:
+        text = read_bytes(location).decode("utf-8-sig")
+    except UnicodeDecodeError:
+        text = "\0"
+    if "\0" in text:
+        raise InputError(f"{location}: it is not UTF-8 text; save it as UTF-8 (in a spreadsheet, as 'CSV UTF-8')")
+    return text
+
+
+def split_rows(text: str, separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
+    """The line number and trimmed cells of each row that is neither empty nor a # comment."""
+    reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if any(cells) and not cells[0].startswith("# "):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise InputError(f"{name}, line {reader.line_num}: {error}") from None
+
+
+def columns_in(header: list[str], headings: Headings) -> dict[str, int]:
+    """Where each column stands in `header`. Case, spaces and punctuation do not count."""
+    plain = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
+    found = {column: [plain.index(name) for name in names if name in plain] for column, names in headings.items()}
+    return {column: places[0] for column, places in found.items() if places}
+
+
+def rows_under_header(text: str, headings: Headings, name: str) -> list[Row] | None:
+    """The rows below the one that names the most columns of `headings`; None if no row names any."""
+    candidates = [
+        (columns_in(cells, headings), separator, line, cells)
+        for separator in SEPARATORS
+        for line, cells in islice(split_rows(text, separator, name), ROWS_TO_HEADER)
+    ]
+    if not any(columns for columns, *_ in candidates):
+        return None
+    columns, separator, header_line, header = max(candidates, key=lambda candidate: len(candidate[0]))
+    rows = []
+    for line, cells in split_rows(text, separator, name):
+        if line <= header_line or cells == header:  # joined files repeat the header
+            continue
+        if any(cells[len(header) :]):
+            raise InputError(f"{name}, line {line}: more cells than headings; quote a value that holds {separator!r}")
+        rows.append(Row(line, {column: "".join(cells[place : place + 1]) for column, place in columns.items()}))
+    return rows
