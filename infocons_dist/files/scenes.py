@@ -138,13 +138,19 @@ def _parquet_names(source: str) -> list[str]:
 
 def _text_names(source: str) -> list[str]:
     text = read_text(source)
-    if (rows := rows_under_header(text, _HEADINGS, source)) is not None:
-        names = {row.line: row.cells["scene"] for row in rows}
-        advice = "take the row out"
-    else:
-        names = {line: "\t".join(cells).strip(SEPARATORS + " ") for line, cells in split_rows(text, "\t", source)}
-        advice = "give one image a line, or a column headed 'scene'"
+    rows = rows_under_header(text, _HEADINGS, source)
+    return _bare_names(text, source) if rows is None else [row.cells["scene"] for row in rows if row.cells["scene"]]
+
+
+def _bare_names(text: str, source: str) -> list[str]:
+    """Without a header, nothing says which column is meant, so a line may hold nothing but a name."""
+    lines = {line: "\t".join(cells).strip(SEPARATORS + " ") for line, cells in split_rows(text, "\t", source)}
+    names = {line: name for line, name in lines.items() if name}
+    has_columns = any(all(separator in name for name in names.values()) for separator in SEPARATORS)
     for line, name in names.items():
-        if (rows is None and name and not has_image_suffix(name_of(name))) or "\n" in name:
-            raise InputError(f"{source}, line {line}: {name[:60]!r} is not the name of an image; {advice}")
-    return [name for name in names.values() if name]
+        if has_columns or not has_image_suffix(name_of(name)):
+            raise InputError(
+                f"{source}, line {line}: {name[:60]!r} is not the name of an image; "
+                "give one a line, or a column headed 'scene'"
+            )
+    return list(names.values())

@@ -68,4 +68,6 @@ def rows_under_header(text: str, headings: Headings, name: str) -> list[Row] | N
         if any(cells[len(header) :]):
             raise InputError(f"{name}, line {line}: more cells than headings; quote a value that holds {separator!r}")
         rows.append(Row(line, {column: "".join(cells[place : place + 1]) for column, place in columns.items()}))
+        if any("\n" in cell for cell in rows[-1].cells.values()):
+            raise InputError(f"{name}, line {line}: a value runs over several lines; close its quotation mark")
     return rows

@@ -14,6 +14,7 @@ from infocons_dist.search.errors import InputError
 
 Signs = Mapping[str, NDArray[np.uint8]]  # RGBA pictures by label
 Polygon = Sequence[tuple[float, float]]  # in a square from -1 to 1, y down
+Layer = tuple[Polygon, tuple[int, int, int]]
 
 SPACE = AffineSpace(scale=(0.6, 1.4))
 _FINE = 8  # signs are drawn this much larger, then averaged
@@ -41,7 +42,7 @@ def draw_signs(size: int = 64) -> dict[str, NDArray[np.uint8]]:
     bolt = [(0.1, -0.25), (-0.24, 0.25), (-0.02, 0.25), (-0.12, 0.58), (0.28, 0.08), (0.04, 0.08)]
     flag = [_bar(-0.36, -0.5, -0.22, 0.55), [(-0.22, -0.5), (0.5, -0.15), (-0.22, 0.15)]]
     house = [(0, -0.62), (0.64, -0.02), (0.44, -0.02), (0.44, 0.58), (-0.44, 0.58), (-0.44, -0.02), (-0.64, -0.02)]
-    layers = {
+    layers: dict[str, list[Layer]] = {
         "turn-right": [*blue_disc, (arrow, _WHITE)],
         "turn-left": [*blue_disc, ([(-x, y) for x, y in arrow], _WHITE)],
         "limit-2": [*red_ring, (two, _BLACK)],
@@ -121,7 +122,7 @@ def _bar(left: float, top: float, right: float, bottom: float) -> Polygon:
     return [(left, top), (right, top), (right, bottom), (left, bottom)]
 
 
-def _paint(layers: Sequence[tuple[Polygon, tuple[int, int, int]]], size: int) -> NDArray[np.uint8]:
+def _paint(layers: Sequence[Layer], size: int) -> NDArray[np.uint8]:
     side = size * _FINE
     canvas = np.full((side, side, 4), (*layers[0][1], 0), np.uint8)  # the rim's colour, so that no dark fringe forms
     for polygon, colour in layers:
@@ -136,7 +137,8 @@ def _turn(angle: float) -> NDArray[np.float64]:
 def _random_linear(space: AffineSpace, mask_width: int, rng: np.random.Generator) -> NDArray[np.float64]:
     scale = math.exp(rng.uniform(*np.log(space.scale_for(mask_width))))
     axes, stretch = _turn(rng.uniform(0, np.pi)), space.stretch ** (rng.random() / 2)
-    return scale * _turn(math.radians(rng.uniform(*space.rotation))) @ axes @ np.diag([stretch, 1 / stretch]) @ axes.T
+    turn = _turn(math.radians(rng.uniform(*space.rotation)))
+    return np.asarray(scale * turn @ axes @ np.diag([stretch, 1 / stretch]) @ axes.T)
 
 
 def _free_spot(
