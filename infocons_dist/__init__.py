@@ -4,18 +4,22 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from infocons_dist.distributed.cluster import Cluster as Cluster
     from infocons_dist.finder import Finder as Finder
     from infocons_dist.flat.space import AffineSpace as AffineSpace
     from infocons_dist.flat.template import Template as Template
     from infocons_dist.search.errors import InputError as InputError
+    from infocons_dist.search.likelihood import Maximum as Maximum
     from infocons_dist.search.match import Match as Match
 
 # Each name is imported on first use, so that `infocons --help` loads neither Numba nor Ray.
 _MODULE_OF = {
     "AffineSpace": "flat.space",
+    "Cluster": "distributed.cluster",
     "Finder": "finder",
     "InputError": "search.errors",
     "Match": "search.match",
+    "Maximum": "search.likelihood",
     "Template": "flat.template",
 }
 __all__ = list(_MODULE_OF)

@@ -1,0 +1,142 @@
+"""Searches, sweeps and a user's own likelihood, on Ray actors or in this process."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
+from functools import partial
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from infocons_dist.distributed.jobs import ClusterError, Finds, Job
+from infocons_dist.distributed.sweep import OnScene, Summary, outcome_of, scene_by_scene, scene_job, sweep
+from infocons_dist.files.locations import Location
+from infocons_dist.search.errors import InputError
+from infocons_dist.search.match import Match, Query
+from infocons_dist.search.threads import solve_here, thread_count
+
+if TYPE_CHECKING:
+    from infocons_dist.distributed.coordinator import Coordinator
+    from infocons_dist.search.likelihood import Box, LogLikelihood, Maximum
+
+# A process has one connection to Ray, and a second pool would wait for ever for the CPUs of the first.
+_RAY_IN_USE = threading.Lock()
+
+
+class Cluster:
+    """`workers` Ray actors with one core each. Close it, or use it as a context manager.
+
+    Without `address` they run on a private Ray on this machine, by default one for each core; `workers=0` does all
+    the work in this process. With `address` they run on that cluster, by default one for each of its CPUs. A Ray that
+    the caller has started is used instead, and left running.
+
+    A worker that is silent for `patience` seconds keeps its work, but another tries it too.
+    """
+
+    def __init__(self, workers: int | None = None, address: str | None = None, patience: float = 30.0) -> None:
+        if workers is not None and not (isinstance(workers, int | np.integer) and workers >= 0):
+            raise InputError(f"workers must be a whole number of at least 0, not {workers!r}")
+        if address is not None and (workers == 0 or address in ("", "local")):
+            raise InputError("an address names a running cluster, and needs at least one worker")
+        if not patience > 0:
+            raise InputError(f"patience must be above 0 seconds, not {patience}")
+        self._resources = ExitStack()
+        self._is_closed = False
+        self._coordinator = None if workers == 0 else self._start(workers and int(workers), address, patience)
+
+    def _start(self, workers: int | None, address: str | None, patience: float) -> "Coordinator":
+        from infocons_dist.distributed.coordinator import Coordinator
+        from infocons_dist.distributed.startup import ray_session
+
+        if not _RAY_IN_USE.acquire(blocking=False):
+            raise ClusterError("this process has a Cluster open already; use that one, or close it first")
+        with ExitStack() as stack:
+            stack.callback(_RAY_IN_USE.release)
+            stack.enter_context(ray_session(address, workers or thread_count()))
+            coordinator = Coordinator(workers, patience)
+            stack.callback(coordinator.close)
+            self._resources = stack.pop_all()
+        return coordinator
+
+    def close(self) -> None:
+        self._is_closed = True
+        self._resources.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    @property
+    def coordinator(self) -> "Coordinator | None":
+        """None when the work is done in this process."""
+        if self._is_closed:
+            raise ClusterError("this Cluster is closed")
+        return self._coordinator
+
+    @property
+    def workers(self) -> int:
+        return self.coordinator.workers if self.coordinator else 0
+
+    def find(
+        self, finder: Finds, scene: Any, max_matches: int | None = None, false_alarms: float = 0.01
+    ) -> list[Match]:
+        """As `finder.find`, with the cells of the search shared among the workers."""
+        return self._find(finder, Query(max_matches, false_alarms), scene)
+
+    def sweep(
+        self,
+        finder: Finds,
+        scenes: Location | Iterable[Location],
+        out: Location | None = None,
+        max_matches: int | None = None,
+        false_alarms: float = 0.01,
+        retry_failed: bool = False,
+        on_scene: OnScene | None = None,
+    ) -> Summary:
+        """Search many scenes: paths or URIs, or one folder, glob or scene list.
+
+        Results stream into the dataset in `out`. Scenes that it holds already are skipped; those that failed are
+        tried again if `retry_failed`. `on_scene` is called with each scene's `Outcome` as it finishes.
+        """
+        query = Query(max_matches, false_alarms)
+        return sweep(partial(self._search, finder, query), finder, query, scenes, out, retry_failed, on_scene)
+
+    def maximize(
+        self, log_likelihood: "LogLikelihood", bounds: "Box", out: Location | None = None, cells: int = 64
+    ) -> list["Maximum"]:
+        """The distinct local maxima of `log_likelihood(x)`, best first.
+
+        `bounds` holds a (low, high) pair for each element of x, or maps names to such pairs. The box is cut into
+        `cells` parts, and one climb starts in each.
+        """
+        from infocons_dist.distributed.maximize import likelihood_job, recorded
+        from infocons_dist.search.likelihood import LikelihoodProblem
+
+        problem = LikelihoodProblem(log_likelihood, bounds, cells)
+
+        def solve() -> list["Maximum"]:
+            if self.coordinator:
+                return self.coordinator.solve(problem, likelihood_job(problem))
+            return solve_here(problem, threads=1)  # a user's function need not be safe for threads
+
+        return solve() if out is None else recorded(problem, solve, out)
+
+    def _find(self, finder: Finds, query: Query, scene: Any) -> list[Match]:
+        scene = finder.read(scene)
+        problem = finder.problem(scene, query)
+        if self.coordinator:
+            return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene, query)))
+        return solve_here(problem)
+
+    def _search(self, finder: Finds, query: Query, scenes: Sequence[str], on_scene: OnScene) -> None:
+        if self.coordinator and len(scenes) >= self.workers:
+            scene_by_scene(self.coordinator, scene_job(finder, query), scenes, on_scene)
+            return
+        for scene in scenes:
+            on_scene(outcome_of(scene, partial(self._find, finder, query, scene)))
+
+
+def _cell_runner(finder: Finds, scene: Any, query: Query) -> Callable[[Any], Any]:
+    return finder.problem(scene, query).run

@@ -1,0 +1,27 @@
+"""A small process that outlives the driver, to clear away its embedded Ray: `python reaper.py FOLDER`.
+
+When a driver is killed, Ray's servers and workers end with it, but two agents linger for a minute or more.
+"""
+
+import shutil
+import sys
+from contextlib import suppress
+
+import psutil
+
+MARK = "INFOCONS_RAY_FOLDER"
+
+
+def reap(folder: str) -> None:
+    """End what this run's raylet started, known by the environment that it passed on, and remove the folder."""
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            environment = process.environ()
+            if environment.get(MARK) == folder and "RAY_RAYLET_PID" in environment:
+                process.kill()
+    shutil.rmtree(folder, ignore_errors=True)
+
+
+if __name__ == "__main__":
+    sys.stdin.buffer.read(1)  # returns when the driver says so, or is gone
+    reap(sys.argv[1])

@@ -1,0 +1,97 @@
+"""The dataset's columns and rows, and reading them back. `run.py` writes it; docs/sweeps.md describes it."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from infocons_dist.files.locations import Location
+from infocons_dist.files.store import Store
+from infocons_dist.search.match import Match
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Row = dict[str, Any]
+
+PARTS = "matches"
+_PART = re.compile(r"part-\d+-[0-9a-f]{32}\.parquet")
+_BOX = ("left", "top", "right", "bottom")
+_OUTCOME = {"scene": "string", "status": "string", "error": "string", "rank": "int32"}
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What became of one scene."""
+
+    scene: str
+    matches: Sequence[Match] = ()
+    error: str | None = None
+    seconds: float | None = None
+
+
+def columns_of(answer: dict[str, str]) -> dict[str, str]:
+    """The name and type of every column, around those that describe one answer."""
+    return _OUTCOME | answer | {"seconds": "double"}
+
+
+def match_columns(pose_fields: Sequence[str]) -> dict[str, str]:
+    numbers = ("score", "significance", *pose_fields, *(f"{name}_sd" for name in pose_fields), *_BOX)
+    return columns_of(
+        {"label": "string", **dict.fromkeys(numbers, "double")}
+        | {"runner_up": "string", "margin": "double", "symmetry_order": "int32", "matrix": "list", "covariance": "list"}
+    )
+
+
+def schema_of(columns: dict[str, str]) -> "pa.Schema":
+    import pyarrow as pa
+
+    return pa.schema({name: pa.list_(pa.float64()) if kind == "list" else kind for name, kind in columns.items()})
+
+
+def rows_of(outcome: Outcome, pose_fields: Sequence[str]) -> list[Row]:
+    """One row a match, or one that says that there was none or what went wrong. Each has every column."""
+    blank = dict.fromkeys(match_columns(pose_fields))
+    answers = [_match_fields(match) for match in outcome.matches]
+    return [blank | row for row in ranked_rows(outcome.scene, answers, outcome.error, outcome.seconds)]
+
+
+def ranked_rows(scene: str, answers: Sequence[Row], error: str | None, seconds: float | None) -> list[Row]:
+    status = "error" if error is not None else "match" if answers else "none"
+    shared = {"scene": as_text(scene), "status": status, "error": error and as_text(error), "seconds": seconds}
+    return [shared | {"rank": rank} | answer for rank, answer in enumerate(answers, 1)] or [shared]
+
+
+def as_text(name: str) -> str:
+    """Parquet holds UTF-8, and a file's name may not be: its stray bytes are written as escapes."""
+    return name if name.isascii() else name.encode(errors="backslashreplace").decode()
+
+
+def _match_fields(match: Match) -> Row:
+    numbers = {"score": match.score, "significance": match.significance, "margin": match.margin}
+    numbers |= match.pose._asdict() | dict(zip(_BOX, match.box, strict=True))
+    numbers |= {f"{name}_sd": deviation for name, deviation in match.deviations.items()}
+    return {name: _finite(value) for name, value in numbers.items()} | {
+        "label": as_text(match.label),
+        "runner_up": match.runner_up and as_text(match.runner_up),
+        "symmetry_order": int(match.symmetry_order),
+        "matrix": [_finite(value) for value in match.matrix.ravel().tolist()],
+        "covariance": [_finite(value) for value in match.covariance.ravel().tolist()],
+    }
+
+
+def _finite(value: float | None) -> float | None:
+    """Readers disagree on how NaN sorts and compares, and JSON has no infinity."""
+    return float(value) if value is not None and math.isfinite(value) else None
+
+
+def read_rows(out: Location, columns: Sequence[str] | None = None) -> Iterator[Row]:
+    """The rows that the run in `out` has committed, one part at a time; none if there is no run yet."""
+    store = Store(out)
+    for part in list_parts(store):
+        yield from store.read_table(part, columns).to_pylist()
+
+
+def list_parts(store: Store) -> list[str]:
+    return sorted(f"{PARTS}/{file.base_name}" for file in store.files(PARTS) if _PART.fullmatch(file.base_name))

@@ -1,0 +1,109 @@
+"""One writer a run: a file lock on a disk, an expiring lease on an object store."""
+
+import fcntl
+import logging
+import os
+import random
+import re
+import socket
+import time
+import uuid
+from pathlib import Path
+from typing import Protocol
+
+from infocons_dist.files.locations import named_errors
+from infocons_dist.files.store import Store
+from infocons_dist.search.errors import InputError
+
+log = logging.getLogger(__name__)
+
+LEASE_SECONDS = 30.0
+RENEW_SECONDS = 3.0
+_LEASES = "leases"
+_LEASE = re.compile(r"[0-9a-f]{32}\.lease")
+
+
+class Lock(Protocol):
+    """Held from construction."""
+
+    def renew(self) -> None:
+        """Call it every `RENEW_SECONDS` and before each change. Raises if the lock has passed to another writer."""
+
+    def release(self) -> None: ...
+
+
+def lock(store: Store) -> Lock:
+    return FileLock(store) if store.is_local else Lease(store)
+
+
+def _taken(store: Store) -> InputError:
+    return InputError(f"{store.location}: another process is writing this run; wait for it, or choose another folder")
+
+
+class FileLock:
+    """The kernel releases it when the process ends, however that happens."""
+
+    def __init__(self, store: Store) -> None:
+        path = Path(store.path("run.lock"))
+        with named_errors(store.location):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            self._file = path.open("a")
+            try:
+                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                self._file.close()
+                raise _taken(store) from None
+
+    def renew(self) -> None:
+        pass
+
+    def release(self) -> None:
+        fcntl.flock(self._file, fcntl.LOCK_UN)  # a forked child would hold it past `close`
+        self._file.close()
+
+
+class Lease:
+    """Each writer puts down a file of its own, then lists the folder, and goes on only if no other is fresh.
+
+    S3 and GCS list every finished write, so of two writers at least one sees the other. Ages are differences between
+    the store's own time stamps, so the writers' clocks do not matter.
+    """
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._name = f"{_LEASES}/{uuid.uuid4().hex}.lease"
+        first_seen: dict[str, float] = {}
+        while rivals := self._claim():
+            self.release()
+            if not first_seen:
+                log.warning("%s: waiting up to %.0f s for another writer's lease to end", store.location, LEASE_SECONDS)
+            if any(first_seen.setdefault(name, stamp) != stamp for name, stamp in rivals.items()):
+                raise _taken(store)  # it was renewed, so its writer lives
+            time.sleep(random.uniform(0.2, 1.0))  # two that started together must not stay in step
+
+    def renew(self) -> None:
+        held = self._store.has(self._name)  # a successor deletes it
+        if held and time.time() - self._renewed < LEASE_SECONDS / 2:
+            self._write()
+        elif not held or self._claim():  # after a long pause, a successor may be just arriving
+            self.release()
+            raise InputError(f"{self._store.location}: this process lost its lease to another writer")
+
+    def release(self) -> None:
+        self._store.delete(self._name)
+
+    def _write(self) -> None:
+        self._renewed = time.time()
+        self._store.write(self._name, f"process {os.getpid()} on {socket.gethostname()}\n".encode())
+
+    def _claim(self) -> dict[str, float]:
+        """Write this lease and clear expired ones. Returns the time stamps of the others."""
+        self._write()
+        files = [file for file in self._store.files(_LEASES) if _LEASE.fullmatch(file.base_name)]
+        stamps = {f"{_LEASES}/{file.base_name}": file.mtime_ns / 1e9 for file in files}
+        if (now := stamps.pop(self._name, None)) is None:
+            raise _taken(self._store)
+        for name in [name for name, stamp in stamps.items() if now - stamp > LEASE_SECONDS]:
+            self._store.delete(name)
+            del stamps[name]
+        return stamps

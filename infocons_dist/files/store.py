@@ -1,0 +1,105 @@
+"""A folder, local or on an object store, whose files appear whole or not at all."""
+
+import os
+import re
+import uuid
+from collections.abc import Sequence
+from contextlib import AbstractContextManager, suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from infocons_dist.files.locations import Location, is_remote, locate, named_errors
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+    from pyarrow.fs import FileInfo
+
+_DRAFTS = "tmp"
+_DRAFT = re.compile(r"infocons-[0-9a-f]{32}\.draft")
+
+
+class Store:
+    """Names are relative to the folder. Every failure is an `InputError` that names the place and the cause."""
+
+    def __init__(self, location: Location) -> None:
+        self.location = os.fspath(location)
+        self.is_local = not is_remote(location)
+        self._system, self._root = locate(location)
+
+    def path(self, name: str) -> str:
+        return f"{self._root}/{name}"
+
+    def files(self, folder: str) -> list["FileInfo"]:
+        from pyarrow.fs import FileSelector
+
+        with self._errors(folder):
+            return list(self._system.get_file_info(FileSelector(self.path(folder), allow_not_found=True)))
+
+    def has(self, name: str) -> bool:
+        with self._errors(name):
+            return bool(self._system.get_file_info(self.path(name)).is_file)
+
+    def read(self, name: str) -> bytes:
+        with self._errors(name), self._system.open_input_stream(self.path(name), compression=None) as stream:
+            return bytes(stream.read())
+
+    def read_table(self, name: str, columns: Sequence[str] | None = None) -> "pa.Table":
+        import pyarrow.parquet as pq
+
+        with self._errors(name), pq.ParquetFile(self.path(name), filesystem=self._system) as file:
+            return file.read(columns, use_threads=False)
+
+    def commit(self, name: str, data: bytes) -> None:
+        """Make or replace a file in one step that lasts."""
+        draft = f"{_DRAFTS}/infocons-{uuid.uuid4().hex}.draft"
+        try:
+            self.write(draft, data)
+            with self._errors(name):
+                self._make_parent(name)
+                self._sync(draft)
+                self._system.move(self.path(draft), self.path(name))
+                self._sync(name.rpartition("/")[0])
+        except BaseException:
+            with suppress(OSError):  # a full disk needs the space
+                self._system.delete_file(self.path(draft))
+            raise
+
+    def commit_table(self, name: str, table: "pa.Table") -> None:
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        buffer = pa.BufferOutputStream()
+        pq.write_table(table, buffer, compression="zstd")
+        self.commit(name, buffer.getvalue())
+
+    def write(self, name: str, data: bytes) -> None:
+        """Not atomic."""
+        with self._errors(name):
+            self._make_parent(name)
+            with self._system.open_output_stream(self.path(name), compression=None) as stream:
+                stream.write(data)
+
+    def delete(self, name: str) -> None:
+        with self._errors(name), suppress(FileNotFoundError):
+            self._system.delete_file(self.path(name))
+
+    def delete_drafts(self) -> None:
+        """Those that a killed writer left."""
+        for file in self.files(_DRAFTS):
+            if _DRAFT.fullmatch(file.base_name):
+                self.delete(f"{_DRAFTS}/{file.base_name}")
+
+    def _make_parent(self, name: str) -> None:
+        if self.is_local:
+            Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
+
+    def _sync(self, name: str) -> None:
+        if self.is_local:
+            descriptor = os.open(self.path(name), os.O_RDONLY)
+            try:
+                os.fsync(descriptor)
+            finally:
+                os.close(descriptor)
+
+    def _errors(self, name: str) -> AbstractContextManager[None]:
+        return named_errors(f"{self.location} ({name})")
