@@ -17,7 +17,7 @@ from typing import Any
 from unittest.mock import patch
 
 import ray
-from ray._raylet import AuthenticationTokenLoader, Config
+from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
 from ray.exceptions import AuthenticationError
 
 from infocons_dist.distributed import reaper

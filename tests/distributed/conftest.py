@@ -1,0 +1,37 @@
+import subprocess
+
+import pytest
+
+import infocons_dist as ic
+from tests.distributed.drivers import ROOT, results
+from tests.distributed.spots import SpotFinder, write_scenes
+
+
+@pytest.fixture(autouse=True, scope="module")
+def importable_tests():
+    """Workers must be able to import the test finder, wherever pytest was started."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", str(ROOT), prepend=":")
+        yield
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("scenes")
+    write_scenes(folder, 60)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def undisturbed(scenes, tmp_path_factory):
+    out = tmp_path_factory.mktemp("undisturbed")
+    ic.Cluster(workers=0).sweep(SpotFinder(), scenes, out)
+    return results(out)
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    probe = "unshare --net --pid --fork --mount-proc ip link add name probe type veth peer name other"
+    tried = subprocess.run(probe, shell=True, capture_output=True, text=True)
+    if tried.returncode:
+        pytest.skip(f"network namespaces need Linux, root and iproute2: {tried.stderr.strip()}")
