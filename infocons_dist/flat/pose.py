@@ -41,3 +41,14 @@ def pose_of(matrix: NDArray[np.float64], shape: tuple[int, ...]) -> FlatPose:
     area = a * d - b * c
     rotation, skew = np.degrees([np.arctan2(b, d), np.arctan2(-a * b - c * d, area)])
     return FlatPose(*map(float, (x, y, rotation, area / np.hypot(b, d), area / np.hypot(a, c), skew)))
+
+
+def pose_slopes(linears: NDArray[np.float64]) -> NDArray[np.float64]:
+    """For (n, 2, 2) linear parts [[a, b], [c, d]]: the slopes of rotation, scale_x, scale_y and skew by a, b, c and d."""
+    a, b, c, d = linears.reshape(-1, 4).T
+    zero, area, first, second = 0 * a, a * d - b * c, a * a + c * c, b * b + d * d
+    by_area = np.array([d, -c, -b, a])
+    rotation, other_axis = np.array([zero, d, zero, -b]) / second, np.array([c, zero, -a, zero]) / first
+    scale_x = (by_area - area * np.array([zero, b, zero, d]) / second) / np.sqrt(second)
+    scale_y = (by_area - area * np.array([a, zero, c, zero]) / first) / np.sqrt(first)
+    return np.array([np.degrees(rotation), scale_x, scale_y, np.degrees(other_axis - rotation)]).transpose(2, 0, 1)

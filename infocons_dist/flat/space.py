@@ -55,6 +55,12 @@ class AffineSpace:
         return self.rotation[1] - self.rotation[0] >= 360
 
     @property
+    def free(self) -> list[bool]:
+        """Which of x, y, rotation, scale and the two directions of stretch may vary."""
+        low, high = self.scale_for(1)
+        return [True, True, self.rotation[0] < self.rotation[1], low < high, self.stretch > 1, self.stretch > 1]
+
+    @property
     def description(self) -> dict[str, Any]:
         """The bounds as JSON data, which the constructor takes back."""
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}

@@ -1,0 +1,87 @@
+"""Models and a pose space, prepared once, make a search problem for each scene."""
+
+import hashlib
+import json
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from os import PathLike
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from infocons_dist.files.images import pixels_of, read_image
+from infocons_dist.flat.catalogue import Catalogue
+from infocons_dist.flat.pose import FlatPose
+from infocons_dist.flat.problem import FlatProblem
+from infocons_dist.flat.space import AffineSpace
+from infocons_dist.flat.template import Template
+from infocons_dist.search.decision import log_priors
+from infocons_dist.search.errors import InputError
+from infocons_dist.search.match import Match, Query
+from infocons_dist.search.problem import Problem
+from infocons_dist.search.threads import solve_here
+
+Scene = str | PathLike[str] | NDArray[Any] | Image.Image
+
+
+class Finder:
+    """Finds `models` anywhere in `space`. `priors` weighs the classes by label; those it leaves out weigh 1."""
+
+    def __init__(
+        self, models: Iterable[Template], space: AffineSpace | None = None, priors: Mapping[str, float] | None = None
+    ) -> None:
+        self.models = tuple(models)
+        self.space = space or AffineSpace()
+        self.priors = dict(priors or {})
+        _check_labels(self.labels)
+        self._catalogue = Catalogue(self.models, self.space, log_priors(self.labels, self.priors))
+
+    def find(self, scene: Scene, max_matches: int | None = None, false_alarms: float = 0.01) -> list[Match]:
+        """The objects in `scene`, most significant first.
+
+        A match is reported if chance would put at most `false_alarms` as good in such a scene. `math.inf` reports the
+        best whatever they are.
+        """
+        return solve_here(self.problem(self.read(scene), Query(max_matches, false_alarms)))
+
+    def read(self, scene: Scene) -> NDArray[Any]:
+        """The scene in the form that `problem` takes."""
+        if isinstance(scene, str | PathLike):
+            return read_image(scene)
+        return pixels_of(scene) if isinstance(scene, Image.Image) else np.asarray(scene)
+
+    def problem(self, scene: NDArray[Any], query: Query) -> Problem[Any, Any, Match]:
+        return FlatProblem(self._catalogue, scene, query)
+
+    def outline(self, label: str, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
+        """The model's contours under a match's matrix: closed polygons, each (n, 2) in scene pixels."""
+        return [points @ matrix[:, :2].T + matrix[:, 2] for points in self.models[self.labels.index(label)].contours]
+
+    @property
+    def labels(self) -> list[str]:
+        return [model.label for model in self.models]
+
+    @property
+    def pose_fields(self) -> tuple[str, ...]:
+        return FlatPose._fields
+
+    @cached_property
+    def description(self) -> dict[str, Any]:
+        """All that decides the results, as JSON data. Finders that agree on it find the same."""
+        digests = json.dumps(sorted((model.label, model.digest) for model in self.models))
+        models = {"labels": sorted(self.labels), "fingerprint": hashlib.sha256(digests.encode()).hexdigest()}
+        return {"kind": "flat", "models": models, "space": self.space.description, "priors": self.priors}
+
+    def __repr__(self) -> str:
+        return f"Finder({self.labels}, {self.space})"
+
+
+def _check_labels(labels: list[str]) -> None:
+    if not labels:
+        raise InputError("a finder needs at least one model")
+    label, count = Counter(labels).most_common(1)[0]
+    if count > 1:
+        raise InputError(f"{count} models have the label {label!r}; give each its own")

@@ -1,0 +1,67 @@
+"""The final pose of a match, and its covariance."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from infocons_dist.flat.catalogue import Catalogue
+from infocons_dist.flat.evidence import resolved
+from infocons_dist.flat.geometry import Doubles
+from infocons_dist.flat.kernels.climb import Effort
+from infocons_dist.flat.kernels.patch import Octaves
+from infocons_dist.flat.ladder import Candidates
+from infocons_dist.flat.lattice import GENERATORS
+
+EXACT = Effort(steps=12, tolerance=0.01, damping=1e-5)
+
+
+class Estimates(NamedTuple):
+    poses: Doubles
+    scores: Doubles
+    covariances: Doubles  # of a displacement p, in template pixels
+
+
+def estimate(catalogue: Catalogue, scene: Octaves, candidates: Candidates) -> Estimates:
+    ladders, sharp, band = catalogue.ladders, candidates.copy(), candidates.copy()
+    finest = ladders.bands[band["model"], np.count_nonzero(resolved(ladders, band), axis=1) - 1]
+    by_band = _covariances(
+        catalogue, band, ladders.climb(scene, band, finest, EXACT._replace(steps=2, tolerance=0.03), measure=True)
+    )
+    by_pixel = _covariances(
+        catalogue, sharp, ladders.climb(scene, sharp, ladders.sharp_rungs(sharp), EXACT, measure=True)
+    )
+    metric = displacement_metric(catalogue.footprints.extents[band["model"]])
+    better = np.einsum("nii,ni->n", by_pixel, metric) <= np.einsum("nii,ni->n", by_band, metric)
+    return Estimates(
+        np.where(better[:, None], sharp["pose"], band["pose"]),
+        sharp["score"],
+        np.where(better[:, None, None], by_pixel, by_band),
+    )
+
+
+def displacement_metric(extents: Doubles) -> Doubles:
+    """The mean squared displacement of the object's pixels for a unit of each p."""
+    return np.column_stack([np.ones_like(extents), extents**2 / 12, extents**2 / 12])
+
+
+def _covariances(catalogue: Catalogue, candidates: Candidates, precisions: Doubles) -> Doubles:
+    """Within the directions that the space leaves free. No direction is less sure than the object's own size."""
+    extents = catalogue.footprints.extents[candidates["model"]]
+    vague = displacement_metric(extents)[..., None] * np.eye(6) / extents.prod(axis=1)[:, None, None]
+    free = motions(candidates["pose"])[..., catalogue.space.free]
+    transposed = free.transpose(0, 2, 1)
+    return np.asarray(free @ np.linalg.solve(transposed @ (precisions + vague) @ free, transposed))
+
+
+def motions(poses: Doubles) -> Doubles:
+    """Displacements p that span a change of position, of angle, of scale and of stretch."""
+    a, b = poses[:, 4], poses[:, 5]
+    c, zero, one = np.sqrt(1 + a * a + b * b), 0 * a, 0 * a + 1
+    changes = np.array(
+        [[b, c - a, -c - a, -b], [c + a, b, b, c - a], [a / c + 1, zero, zero, a / c - 1], [b / c, one, one, b / c]]
+    )
+    inverse = np.array([[c - a, -b], [-b, c + a]])
+    out = np.zeros((len(poses), 6, 6))
+    out[:, 0, 0] = out[:, 1, 1] = 1
+    out[:, 2:, 2:] = np.einsum("ijn,kjln->nilk", inverse, changes.reshape(4, 2, 2, -1)).reshape(-1, 4, 4)
+    return out

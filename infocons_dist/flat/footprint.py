@@ -1,0 +1,54 @@
+"""Which pixels of a scene an object covers, and which objects claim the same place."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from infocons_dist.flat.appearance import Appearance
+from infocons_dist.flat.geometry import Doubles, affines_of
+from infocons_dist.flat.kernels.places import MAP, POINTS, claim
+from infocons_dist.flat.ladder import Candidates
+from infocons_dist.flat.template import Template
+
+
+class Footprints:
+    """For each model, in pixels from the centre of its box: a coarse map of its mask, points on it, and its hull."""
+
+    def __init__(self, templates: Sequence[Template], appearances: Sequence[Appearance]) -> None:
+        self.extents = np.array([appearance.extent for appearance in appearances])
+        self.maps = np.array([_map(*pair) for pair in zip(templates, appearances, strict=True)])
+        self.points = np.array([_points(covered) for covered in self.maps]) * self.extents[:, None]
+        self.areas = np.array([float(template.solid.sum()) for template in templates])
+        self.hulls = [_hull(template) - each.centre for template, each in zip(templates, appearances, strict=True)]
+
+    def claims(self, candidates: Candidates) -> NDArray[np.int64]:
+        """For candidates from best to worst: the first one that holds each one's place, which may be itself."""
+        holders = np.empty(len(candidates), np.int64)
+        models = np.ascontiguousarray(candidates["model"])
+        claim(affines_of(candidates["pose"]), models, self.extents, self.areas, self.maps, self.points, holders)
+        return holders
+
+    def box(self, model: int, affine: Doubles) -> tuple[float, float, float, float]:
+        outline = self.hulls[model] @ affine[:, :2].T + affine[:, 2]
+        (left, top), (right, bottom) = outline.min(axis=0).tolist(), outline.max(axis=0).tolist()
+        return left, top, right, bottom
+
+
+def _map(template: Template, appearance: Appearance) -> NDArray[np.bool_]:
+    size, centre = tuple(appearance.extent.astype(int).tolist()), tuple((appearance.centre + 64).tolist())
+    padded = cv2.copyMakeBorder(template.solid.astype(np.uint8) * 255, *[64] * 4, cv2.BORDER_CONSTANT)
+    coarse = cv2.resize(cv2.getRectSubPix(padded, size, centre), (MAP, MAP), interpolation=cv2.INTER_AREA)
+    return np.asarray(coarse > coarse.max() // 4)
+
+
+def _points(covered: NDArray[np.bool_]) -> Doubles:
+    """In shares of the box."""
+    cells = np.argwhere(covered)[:, ::-1]
+    spread = np.arange(POINTS) * (np.sqrt(5) - 1) / 2 % 1  # no regular stride, which could fall into one column
+    return np.asarray((cells[(spread * len(cells)).astype(int)] + 0.5) / MAP - 0.5)
+
+
+def _hull(template: Template) -> Doubles:
+    return cv2.convexHull(np.concatenate(template.contours).astype(np.float32))[:, 0].astype(float)

@@ -1,0 +1,269 @@
+"""Gauss-Newton steps that carry candidates up to a maximum of their agreement with one rung each.
+
+A candidate's pose is (x, y, angle, log scale, a, b). Its linear part is scale * turn(angle) * [[c + a, b], [b, c - a]]
+with c = sqrt(1 + a^2 + b^2), so each bound of the space is a bound on one parameter, or on the length of (a, b).
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from infocons_dist.flat.kernels import fit as fitting
+from infocons_dist.flat.kernels.compiler import kernel, reads, step, writes
+from infocons_dist.flat.kernels.fit import Doubles, Fit
+from infocons_dist.flat.kernels.lanes import LANES, load, store
+from infocons_dist.flat.kernels.patch import LOOK, OCTAVES, WEIGHT, Floats, Grid, Look, Octaves, band_pass, look_at
+
+RUNG = np.dtype(
+    [
+        ("offset", "i8"),
+        ("grid", "i8", 4),
+        ("channels", "i8"),
+        ("slot", "i8"),  # which band it is, or BANDS if it is sharp: compared pixel for pixel
+        ("spacing", "f8"),  # template pixels between samples
+        ("samples", "f8"),  # the sum of the weights
+        ("curvature", "f8"),  # the Laplacian's energy over the slope's
+        ("information", "f8", (6, 6)),
+        ("low", "f8", 2),  # bounds of angle and log scale
+        ("high", "f8", 2),
+        ("stretch", "f8"),  # bound of hypot(a, b)
+    ]
+)
+BANDS = 4  # band-passed rungs, at most; they decide whether an object is there, and a sharp one where exactly
+CANDIDATE = np.dtype(
+    [
+        ("pose", "f8", 6),
+        ("model", "i8"),
+        ("sign", "f8"),  # -1 for the template's negative
+        ("score", "f8"),  # on the rung climbed last
+        ("agreement", "f4", BANDS + 1),  # for each slot
+        ("visible", "f4", BANDS + 1),  # the share of the rung that lies on pixels of the scene
+    ]
+)
+LEAST_VISIBLE = 0.4
+
+
+class Scratch(NamedTuple):
+    work: Floats
+    sums: Floats
+    matrices: Doubles
+
+
+class Effort(NamedTuple):
+    steps: int
+    tolerance: float  # a step that moves samples by less than this ends the climb
+    damping: float
+
+
+SCRATCH = types.NamedTuple([writes("f4", 2), writes("f4"), writes("f8", 3)], Scratch)
+EFFORT = types.NamedTuple([types.int64, types.float64, types.float64], Effort)
+_INFORMATION, _MOTION, _NORMAL, _VECTORS = range(4)
+_PULL, _CHANGE, _BEST, _PRODUCT = range(4)
+
+
+def new_scratch(work: Floats) -> Scratch:
+    return Scratch(work, np.empty(fitting.SUMS, np.float32), np.zeros((4, fitting.COLUMNS, fitting.COLUMNS)))
+
+
+@step
+def _linear(pose: Doubles) -> tuple[float, float, float, float]:
+    scale, a, b = math.exp(pose[3]), pose[4], pose[5]
+    cos, sin, c = scale * math.cos(pose[2]), scale * math.sin(pose[2]), math.sqrt(1 + a * a + b * b)
+    return cos * (c + a) + sin * b, cos * b + sin * (c - a), cos * b - sin * (c + a), cos * (c - a) - sin * b
+
+
+@step
+def _motion(pose: Doubles, linear: Any, spacing: float, out: Doubles) -> None:
+    """Column k is the displacement p of the samples for a unit change of pose[k]: inverse(linear) d(affine)."""
+    xu, xv, yu, yv = linear
+    area, a, b = (xu * yv - xv * yu) * spacing, pose[4], pose[5]
+    c = math.sqrt(1 + a * a + b * b)
+    out[0, 0], out[0, 1], out[1, 0], out[1, 1] = yv / area, -xv / area, -yu / area, xu / area
+    changes = ((b, c - a, -c - a, -b), (c + a, b, b, c - a), (a / c + 1, 0.0, 0.0, a / c - 1), (b / c, 1.0, 1.0, b / c))
+    for k in range(4):
+        uu, uv, vu, vv = changes[k]
+        out[2, 2 + k], out[3, 2 + k] = (c - a) * uu - b * vu, (c - a) * uv - b * vv
+        out[4, 2 + k], out[5, 2 + k] = (c + a) * vu - b * uu, (c + a) * vv - b * uv
+
+
+@step
+def _normal_equations(matrices: Doubles) -> None:
+    """Carry information and pull from p to the pose. The right-hand side is the seventh column."""
+    information, motion, normal = matrices[_INFORMATION], matrices[_MOTION], matrices[_NORMAL]
+    pull, product = matrices[_VECTORS, _PULL], matrices[_VECTORS, _PRODUCT]
+    for k in range(6):
+        first, last = (0, 2) if k < 2 else (2, 6)
+        for i in range(6):
+            product[i] = 0
+            for j in range(first, last):
+                product[i] += information[i, j] * motion[j, k]
+        normal[k, 6] = 0
+        for j in range(first, last):
+            normal[k, 6] -= pull[j] * motion[j, k]
+        for i in range(k + 1):
+            value = 0.0
+            for j in range(2) if i < 2 else range(2, 6):
+                value += motion[j, i] * product[j]
+            normal[i, k] = value
+
+
+@step
+def _hold_at_bounds(pose: Doubles, rung: Any, normal: Doubles) -> None:
+    """Stiffen each parameter that is fixed, or that sits on a bound and is pulled outward."""
+    stiff = 1e9 * (normal[2, 2] + normal[3, 3])
+    for k in range(2, 4):
+        outward = pose[k] >= rung.high[k - 2] if normal[k, 6] > 0 else pose[k] <= rung.low[k - 2]
+        normal[k, k] += stiff * outward
+    a, b = pose[4], pose[5]
+    if rung.stretch == 0:
+        normal[4, 4] += stiff
+        normal[5, 5] += stiff
+    elif a * a + b * b >= 0.9999 * rung.stretch**2 and a * normal[4, 6] + b * normal[5, 6] > 0:
+        normal[4, 4] += stiff * a * a
+        normal[4, 5] += stiff * a * b
+        normal[5, 5] += stiff * b * b
+
+
+@step
+def _solve(normal: Doubles, out: Doubles) -> None:
+    """Gaussian elimination on the upper triangle of a positive definite system."""
+    for k in range(6):
+        out[k] = 1 / max(normal[k, k], 1e-30)
+        for i in range(k + 1, 6):
+            factor = normal[k, i] * out[k]
+            for j in range(i, 7):
+                normal[i, j] -= factor * normal[k, j]
+    for k in range(5, -1, -1):
+        value = normal[k, 6]
+        for j in range(k + 1, 6):
+            value -= normal[k, j] * out[j]
+        out[k] *= value
+
+
+@step
+def _confine(pose: Doubles, rung: Any) -> None:
+    for k in range(2, 4):
+        pose[k] = min(max(pose[k], rung.low[k - 2]), rung.high[k - 2])
+    length = math.sqrt(pose[4] ** 2 + pose[5] ** 2)
+    if length > rung.stretch:
+        pose[4] *= rung.stretch / length
+        pose[5] *= rung.stretch / length
+
+
+@step
+def _compare(octaves: Octaves, planes: Floats, rung: Any, look: Look, affine: Any, grid: Grid, work: Floats) -> Fit:
+    look_at(octaves, affine, look, grid, work)
+    for at in range(grid.start, grid.end, LANES):
+        store(work[WEIGHT], at, load(work[WEIGHT], at) * load(planes, at - grid.start))
+    if rung.slot < BANDS:
+        band_pass(look, octaves.faintest, False, grid, work)
+    return fitting.fit(planes, rung.channels, grid, work)
+
+
+@step
+def _response(found: Fit, rung: Any, sign: float) -> float:
+    """The pull of a unit displacement, over the information. A softer scene pulls less; a poor fit is not trusted."""
+    gain = max(sign * found.gain, 0.3 * found.contrast)
+    return float(sign * gain * min(max(1 - found.softness * rung.curvature, 0.4), 1.3))
+
+
+@step
+def _find_change(pose: Doubles, rung: Any, response: float, damping: float, matrices: Doubles) -> float:
+    """The next step, and about how far it moves the samples."""
+    normal, change = matrices[_NORMAL], matrices[_VECTORS, _CHANGE]
+    _normal_equations(matrices)
+    per_sample = matrices[_MOTION, 0, 0] ** 2 + matrices[_MOTION, 0, 1] ** 2
+    radius = (rung.grid[0] ** 2 + rung.grid[1] ** 2) / 12  # squared, as the other lengths here
+    stiffness = damping * (matrices[_INFORMATION, 0, 0] + matrices[_INFORMATION, 1, 1])
+    for k in range(6):
+        normal[k, k] += stiffness * (per_sample if k < 2 else radius)
+        normal[k, 6] /= response
+    _hold_at_bounds(pose, rung, normal)
+    _solve(normal, change)
+    moved = 0.0
+    for k in range(6):
+        moved += change[k] ** 2 * (per_sample if k < 2 else radius)
+    return math.sqrt(moved)
+
+
+@step
+def _climb_one(
+    octaves: Octaves,
+    planes: Floats,
+    rung: Any,
+    look: Look,
+    effort: Effort,
+    candidate: Any,
+    scratch: Scratch,
+    out: Doubles,
+) -> None:
+    grid = Grid(rung.grid[0], rung.grid[1], rung.grid[2], rung.grid[3])
+    pose, work, matrices, spacing = candidate.pose, scratch.work, scratch.matrices, rung.spacing
+    change, best, slot = matrices[_VECTORS, _CHANGE], matrices[_VECTORS, _BEST], rung.slot
+    candidate.score, candidate.agreement[slot], candidate.visible[slot] = 0.0, 0.0, 0.0
+    _confine(pose, rung)
+    for count in range(effort.steps + 1):
+        linear = _linear(pose)
+        affine = (linear[0] * spacing, linear[1] * spacing, pose[0], linear[2] * spacing, linear[3] * spacing, pose[1])
+        found = _compare(octaves, planes, rung, look, affine, grid, work)
+        visible = found.samples / rung.samples
+        agreement = candidate.sign * found.agreement if visible >= LEAST_VISIBLE else -1.0
+        # Interpolation ripples a sharp rung's agreement, but not its pull, which therefore has the last word.
+        if count and 1 - agreement > (1 - candidate.agreement[slot]) * (1.02 if slot < BANDS else 1.5):
+            for k in range(6):
+                pose[k] = best[k]
+            return
+        candidate.score, candidate.agreement[slot], candidate.visible[slot] = found.score, agreement, visible
+        if agreement <= 0 or (count == effort.steps and not out.size):
+            return
+        fitting.subtract(planes, rung.channels, found, grid, work)
+        fitting.pull(planes, rung.channels, grid, work, matrices[_VECTORS, _PULL])
+        if visible < 0.95:
+            fitting.information(planes, rung.channels, grid, work, scratch.sums, matrices[_INFORMATION])
+        else:
+            for i in range(6):
+                for j in range(6):
+                    matrices[_INFORMATION, i, j] = rung.information[i, j]
+        response = _response(found, rung, candidate.sign)
+        _motion(pose, linear, spacing, matrices[_MOTION])
+        moved = _find_change(pose, rung, response, effort.damping, matrices)
+        for k in range(6):
+            best[k] = pose[k]
+            pose[k] += change[k] * min(1.0, 1 / max(moved, 1e-30))
+        _confine(pose, rung)
+        done = moved < effort.tolerance or count == effort.steps
+        if out.size and (done or count == 0):
+            information = matrices[_INFORMATION]
+            noise = fitting.pull_energy(grid, work) / (information[0, 0] + information[1, 1]) / response**2
+            for i in range(6):
+                for j in range(6):
+                    out[i, j] = information[i, j] / max(noise, 1e-10)
+        if done:
+            return
+
+
+@kernel(OCTAVES, reads("f4"), reads(RUNG), LOOK, EFFORT, writes(CANDIDATE), reads("i8"), SCRATCH, writes("f8", 3))
+def climb(
+    octaves: Octaves,
+    planes: Floats,
+    rungs: NDArray[Any],
+    look: Look,
+    effort: Effort,
+    candidates: NDArray[Any],
+    wanted: NDArray[np.int64],
+    scratch: Scratch,
+    precisions: Doubles,
+) -> None:
+    """Move each candidate on its wanted rung, if not -1, and fill in its fit.
+
+    `precisions` is (n, 6, 6) for the inverse covariances of p, or (n, 0, 0).
+    """
+    for index in range(len(candidates)):
+        if wanted[index] < 0:
+            continue
+        rung = rungs[wanted[index]]
+        own = Look(rung.channels, look.blur * (rung.slot < BANDS), look.chroma, look.flatness, look.rim)
+        _climb_one(octaves, planes[rung.offset :], rung, own, effort, candidates[index], scratch, precisions[index])

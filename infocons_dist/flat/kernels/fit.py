@@ -1,0 +1,167 @@
+"""How well a rung of a template fits a patch, and what that says about the pose.
+
+The patch is modelled as gain * (t + softness * laplacian(t)) + an offset for each channel, where t is the rung. A small
+change of pose displaces the sample at (u, v) by (p0 + p2 u + p3 v, p1 + p4 u + p5 v); slopes and information are in p.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numba import types
+from numpy.typing import NDArray
+
+from infocons_dist.flat.kernels.compiler import kernel, reads, step, writes
+from infocons_dist.flat.kernels.lanes import LANES, MOST_LANES, Lanes, load, splat, store, total
+from infocons_dist.flat.kernels.patch import ENERGY, GRID, SHARE, SPARE, WEIGHT, Floats, Grid, box_sum, coordinates
+
+Doubles = NDArray[np.float64]
+
+# A rung is its weight, then these four planes for each channel.
+VALUE, LAPLACIAN, SLOPE_U, SLOPE_V, PER_CHANNEL = 1, 2, 3, 4, 4
+SOFTNESS = (-0.12, 0.3)  # half the variance of extra blur, in samples; a scene may also be a little sharper
+COLUMNS = 9  # six for the pose, then gain, softness and offset
+SUMS = (COLUMNS * (COLUMNS + 3) // 2) * MOST_LANES
+
+
+class Fit(NamedTuple):
+    score: float  # the correlation coefficient of the patch and the rung (Betke and Makris, Eq. 25)
+    agreement: float  # the same after softening the rung
+    gain: float
+    softness: float
+    samples: float  # the sum of the weights
+    contrast: float  # the gain that the patch would have if the two agreed
+
+
+@step
+def _of(rung: Floats, grid: Grid, channel: int, kind: int, at: int) -> Lanes:
+    return load(rung, (channel * PER_CHANNEL + kind) * (grid.end - grid.start) + at - grid.start)
+
+
+@step
+def _centre(plane: Floats, weight: Floats, samples: float, grid: Grid) -> None:
+    sums = splat(0)
+    for at in range(grid.start, grid.end, LANES):
+        sums += load(plane, at) * load(weight, at)
+    mean = total(sums) / samples
+    for at in range(grid.start, grid.end, LANES):
+        store(plane, at, load(plane, at) - mean)
+
+
+@step
+def fit(rung: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
+    """Weighted least squares. It centres the patch."""
+    weight, sums = work[WEIGHT], splat(0)
+    for at in range(grid.start, grid.end, LANES):
+        sums += load(weight, at)
+    samples = max(total(sums), 1e-6)
+    ss = st = sl = tt = tl = ll = 0.0
+    for channel in range(channels):
+        patch = work[channel]
+        _centre(patch, weight, samples, grid)
+        s_s = s_t = s_l = t_t = t_l = l_l = t_sum = l_sum = splat(0)
+        for at in range(grid.start, grid.end, LANES):
+            w, s = load(weight, at), load(patch, at)
+            t, lap = _of(rung, grid, channel, VALUE, at), _of(rung, grid, channel, LAPLACIAN, at)
+            ws, wt, wl = w * s, w * t, w * lap
+            s_s, s_t, s_l, t_t, t_l = s_s + ws * s, s_t + ws * t, s_l + ws * lap, t_t + wt * t, t_l + wt * lap
+            l_l, t_sum, l_sum = l_l + wl * lap, t_sum + wt, l_sum + wl
+        t_mean, l_mean = total(t_sum) / samples, total(l_sum) / samples
+        ss, st, sl = ss + total(s_s), st + total(s_t), sl + total(s_l)
+        tt += total(t_t) - samples * t_mean * t_mean
+        tl += total(t_l) - samples * t_mean * l_mean
+        ll += total(l_l) - samples * l_mean * l_mean
+    if ss <= 0 or tt <= 1e-6 * samples:  # a rung has about unit variance
+        return Fit(0.0, 0.0, 0.0, 0.0, samples, 0.0)
+    softness = min(max((sl * tt - st * tl) / (st * ll - sl * tl + 1e-30), SOFTNESS[0]), SOFTNESS[1])
+    if (st + softness * sl) ** 2 * tt < st**2 * (tt + 2 * softness * tl + softness**2 * ll):
+        softness = 0.0
+    shared, energy = st + softness * sl, max(tt + 2 * softness * tl + softness**2 * ll, 1e-6 * tt)
+    return Fit(
+        st / math.sqrt(ss * tt),
+        shared / math.sqrt(ss * energy),
+        shared / energy,
+        softness,
+        samples,
+        math.sqrt(ss / energy),
+    )
+
+
+@step
+def subtract(rung: Floats, channels: int, found: Fit, grid: Grid, work: Floats) -> None:
+    """Turn the patch into the residual of the fit."""
+    for channel in range(channels):
+        patch = work[channel]
+        for at in range(grid.start, grid.end, LANES):
+            model = _of(rung, grid, channel, VALUE, at) + _of(rung, grid, channel, LAPLACIAN, at) * found.softness
+            store(patch, at, load(patch, at) - model * found.gain)
+        _centre(patch, work[WEIGHT], found.samples, grid)
+
+
+@step
+def pull(rung: Floats, channels: int, grid: Grid, work: Floats, out: Doubles) -> None:
+    """The weighted residual times the rung's slope: along u in SPARE, along v in ENERGY, and summed over p in `out`."""
+    x = y = xu = xv = yu = yv = splat(0)
+    for at in range(grid.start, grid.end, LANES):
+        along_u = along_v = splat(0)
+        for channel in range(channels):
+            residual = load(work[channel], at) * load(work[WEIGHT], at)
+            along_u += residual * _of(rung, grid, channel, SLOPE_U, at)
+            along_v += residual * _of(rung, grid, channel, SLOPE_V, at)
+        store(work[SPARE], at, along_u)
+        store(work[ENERGY], at, along_v)
+        u, v = coordinates(grid, at)
+        x, y = x + along_u, y + along_v
+        xu, xv, yu, yv = xu + along_u * u, xv + along_u * v, yu + along_v * u, yv + along_v * v
+    out[0], out[1], out[2], out[3], out[4], out[5] = total(x), total(y), total(xu), total(xv), total(yu), total(yv)
+
+
+@step
+def pull_energy(grid: Grid, work: Floats) -> float:
+    """The variance of the pull on the position, from its sums over overlapping windows.
+
+    Unlike the residual's own variance, this allows for residuals that are correlated or gather at the edges.
+    """
+    energy = splat(0)
+    for plane in (work[SPARE], work[ENERGY]):
+        box_sum(plane, grid, work)
+        box_sum(plane, grid, work)
+        for at in range(grid.start, grid.end, LANES):
+            energy += load(plane, at) * load(plane, at)
+    return float(total(energy)) / 85**2  # the window is a triangle, 1 to 5 to 1, each way
+
+
+@step
+def _eliminate(matrix: Doubles, last: int) -> None:
+    """The Schur complement: what is known of the columns before `last` when that one is unknown."""
+    if matrix[last, last] > 1e-9:
+        for i in range(last):
+            for j in range(last):
+                matrix[i, j] -= matrix[i, last] * matrix[last, j] / matrix[last, last]
+    for i in range(last + 1):
+        matrix[i, last] = matrix[last, i] = 0
+
+
+@kernel(reads("f4"), types.int64, GRID, writes("f4", 2), writes("f4"), writes("f8", 2))
+def information(rung: Floats, channels: int, grid: Grid, work: Floats, sums: Floats, out: Doubles) -> None:
+    """out[:6, :6] becomes the Fisher information of p (Eq. 6) in unit noise, with gain, softness and offsets unknown."""
+    out[:] = 0
+    for channel in range(channels):
+        sums[:] = 0
+        for at in range(grid.start, grid.end, LANES):
+            u, v = coordinates(grid, at)
+            x, y = _of(rung, grid, channel, SLOPE_U, at), _of(rung, grid, channel, SLOPE_V, at)
+            t, lap = _of(rung, grid, channel, VALUE, at), _of(rung, grid, channel, LAPLACIAN, at)
+            columns, w, slot = (x, y, x * u, x * v, y * u, y * v, t, lap, splat(1)), load(work[WEIGHT], at), 0
+            for i in range(COLUMNS):
+                for j in range(i + 1):
+                    store(sums, slot, load(sums, slot) + columns[i] * w * columns[j])
+                    slot += LANES
+        slot = 0
+        for i in range(COLUMNS):
+            for j in range(i + 1):
+                out[i, j] = out[j, i] = out[i, j] + total(load(sums, slot))
+                slot += LANES
+        _eliminate(out, COLUMNS - 1)
+    _eliminate(out, 7)
+    _eliminate(out, 6)

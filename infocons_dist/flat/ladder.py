@@ -1,0 +1,159 @@
+"""A template at doubling resolutions, each with its Fisher information: the rungs that a candidate climbs."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from infocons_dist.flat.appearance import BAND, WIDEST_SPACING, Appearance
+from infocons_dist.flat.geometry import Doubles, frozen
+from infocons_dist.flat.kernels.climb import BANDS, CANDIDATE, RUNG, Effort, climb, new_scratch
+from infocons_dist.flat.kernels.fit import information
+from infocons_dist.flat.kernels.patch import WEIGHT, Floats, Grid, Octaves, new_work
+from infocons_dist.flat.space import AffineSpace
+
+Candidates = NDArray[Any]  # CANDIDATE records
+
+_SLOPE = np.array([[1, -8, 0, 8, -1]], np.float32) / 12
+
+
+@dataclass(frozen=True)
+class Rung:
+    header: NDArray[Any]  # one RUNG record
+    planes: Floats  # as kernels/fit.py reads them
+
+    @property
+    def information(self) -> Doubles:
+        """The Fisher information of a displacement, over the energy: the paper's bandwidth matrix."""
+        return np.asarray(self.header["information"] / self.header["samples"])
+
+
+def spacings(appearance: Appearance, coarsest: float) -> list[float]:
+    """Halving, down to the template's own pixels or the finest that the scene can show."""
+    found = [coarsest]
+    while found[-1] / 2 > 1.3 * appearance.finest:
+        found.append(found[-1] / 2)
+    return [*found, appearance.finest] if coarsest > 1.15 * appearance.finest else found
+
+
+def rung_of(appearance: Appearance, spacing: float, slot: int = 0) -> Rung:
+    grid, (values, weight) = appearance.grid_at(spacing), appearance.upright(spacing, sharp=slot == BANDS)
+    samples = max(float(weight.sum()), 1e-6)
+    values = values - (values * weight).sum(axis=(1, 2), keepdims=True) / samples
+    values /= max(math.sqrt((values**2 * weight).sum() / samples), 1e-12)
+    layers = np.array([weight, *(layer for channel in values for layer in _with_derivatives(channel))])
+    planes = np.zeros((len(layers), grid.end - grid.start), np.float32)
+    planes[:, : weight.size] = layers.reshape(len(layers), -1)
+    header = np.zeros((), RUNG)
+    header["grid"], header["channels"], header["slot"] = grid, len(values), slot
+    header["spacing"], header["samples"] = spacing, samples
+    header["information"] = _information(planes, len(values), grid)
+    energies = (np.square(planes[1:]) @ planes[0]).reshape(-1, 4).sum(axis=0)
+    header["curvature"] = energies[1] / max(energies[2] + energies[3], 1e-12)
+    return Rung(header, planes)
+
+
+def _with_derivatives(values: Floats) -> list[NDArray[Any]]:
+    inner = values[1:-1, 1:-1]  # the border is no part of the object
+    along_u = cv2.filter2D(inner, -1, _SLOPE, borderType=cv2.BORDER_REPLICATE)
+    along_v = cv2.filter2D(inner, -1, _SLOPE.T, borderType=cv2.BORDER_REPLICATE)
+    # Continued straight past the edge, so that a slope there is not halved and does not pass for curvature.
+    if min(inner.shape) > 1:
+        along_u[:, 0], along_u[:, -1] = inner[:, 1] - inner[:, 0], inner[:, -1] - inner[:, -2]
+        along_v[0], along_v[-1] = inner[1] - inner[0], inner[-1] - inner[-2]
+    laplacian = np.zeros_like(inner)
+    laplacian[:, 1:-1] = np.diff(inner, 2, axis=1)
+    laplacian[1:-1] += np.diff(inner, 2, axis=0)
+    return [
+        cv2.copyMakeBorder(layer, 1, 1, 1, 1, cv2.BORDER_CONSTANT) for layer in (inner, laplacian, along_u, along_v)
+    ]
+
+
+def _information(planes: Floats, channels: int, grid: Grid) -> Doubles:
+    scratch = new_scratch(new_work(grid))
+    scratch.work[WEIGHT, grid.start : grid.end] = planes[0]
+    information(planes.ravel(), channels, grid, scratch.work, scratch.sums, scratch.matrices[0])
+    return scratch.matrices[0, :6, :6]
+
+
+def freedom_of(rung: Rung) -> float:
+    """How many independent values the rung holds: its area over its coherence area (the paper's section 5).
+
+    The coherence area is the integral of the squared autocorrelation, which makes a straight edge or a regular pattern
+    count for little. Only the area that has detail is counted.
+    """
+    width, height = rung.header["grid"][:2]
+    layers = (rung.planes[1::4] * rung.planes[0])[:, : width * height].reshape(-1, height, width)
+    size = [cv2.getOptimalDFTSize(int(side)) for side in (height, width)]
+    power = (np.abs(np.fft.rfft2(layers, size)) ** 2).sum(axis=0, dtype=float)
+    coherence = (power**2).mean() / max(power.mean() ** 2, 1e-30)
+    energy = cv2.blur(np.square(layers).sum(axis=0), (5, 5), borderType=cv2.BORDER_CONSTANT).astype(float)
+    return float(energy.sum() ** 2 / max((energy**2).sum() * coherence, 1e-30))
+
+
+def bounds_of(appearance: Appearance, space: AffineSpace) -> dict[str, Any]:
+    """The RUNG fields that keep a climb inside the space."""
+    angles = (-np.inf, np.inf) if space.turns_fully else np.radians(space.rotation)
+    low, high = np.column_stack([angles, np.log(appearance.scale)])
+    return {"low": low, "high": high, "stretch": math.sinh(math.log(space.stretch) / 2)}
+
+
+class Ladders:
+    """The rungs of all models, packed for the kernel. Tables have a row a model, and -1 where it has no more rungs."""
+
+    def __init__(self, appearances: Sequence[Appearance], coarsest: Sequence[float], space: AffineSpace) -> None:
+        ladders = [spacings(*pair) for pair in zip(appearances, coarsest, strict=True)]
+        self.bands = np.full((len(ladders), BANDS), -1)
+        self.sharp = np.full((len(ladders), max(map(len, ladders))), -1)
+        self.freedom = np.zeros(self.bands.shape)
+        rungs: list[Rung] = []
+        for model, (appearance, ladder) in enumerate(zip(appearances, ladders, strict=True)):
+            first = len(rungs)
+            for slot, spacing in enumerate(ladder[:BANDS]):
+                self.bands[model, slot] = len(rungs)
+                rungs.append(rung_of(appearance, spacing, slot))
+                self.freedom[model, slot] = freedom_of(rungs[-1])
+            for index, spacing in enumerate(ladder):
+                if index + 1 == len(ladder) or spacing * appearance.scale[0] <= WIDEST_SPACING:
+                    self.sharp[model, index] = len(rungs)
+                    rungs.append(rung_of(appearance, spacing, BANDS))
+            for name, bound in bounds_of(appearance, space).items():
+                for rung in rungs[first:]:
+                    rung.header[name] = bound
+        self.rungs = np.array([rung.header for rung in rungs])
+        self.rungs["offset"] = np.cumsum([0, *(rung.planes.size for rung in rungs[:-1])])
+        self.planes = np.concatenate([rung.planes.ravel() for rung in rungs])
+        self.spacing = np.where(self.bands < 0, 0, self.rungs["spacing"][self.bands])
+        self.samples = np.where(self.bands < 0, 0, self.rungs["samples"][self.bands])
+
+    def sharp_rungs(self, candidates: Candidates) -> NDArray[np.int64]:
+        """For each candidate, the coarsest sharp rung that misses none of the scene's detail."""
+        rungs = self.sharp[candidates["model"]]
+        in_scene = np.where(rungs < 0, np.inf, self.rungs["spacing"][rungs] * np.exp(candidates["pose"][:, 3:4]))
+        enough = (in_scene <= WIDEST_SPACING) | (in_scene == in_scene.min(axis=1, keepdims=True))
+        return np.asarray(rungs[np.arange(len(rungs)), enough.argmax(axis=1)])
+
+    def climb(
+        self, scene: Octaves, candidates: Candidates, rungs: NDArray[np.int64], effort: Effort, measure: bool = False
+    ) -> Doubles:
+        """Climb in place. If asked to measure, returns the inverse covariances of a displacement in template pixels."""
+        precisions = np.zeros((len(candidates), 6 * measure, 6 * measure))
+        scratch = new_scratch(new_work(Grid(*self.rungs["grid"][np.maximum(rungs, 0)].max(axis=0, initial=0).tolist())))
+        climb(
+            scene, self.planes, self.rungs, BAND, effort, candidates, np.ascontiguousarray(rungs), scratch, precisions
+        )
+        if measure:
+            spacing = self.rungs["spacing"][rungs, None, None]
+            precisions[:, :2] /= spacing
+            precisions[:, :, :2] /= spacing
+        return precisions
+
+
+def candidates_of(poses: Doubles, models: NDArray[np.int64] | int, signs: Doubles | float = 1) -> Candidates:
+    candidates = np.zeros(len(poses), CANDIDATE)
+    candidates["pose"], candidates["model"], candidates["sign"] = poses, models, signs
+    return candidates

@@ -1,0 +1,52 @@
+"""From likelihood maxima to objects: one class at each place, by Bayes' rule, and only what chance cannot explain."""
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infocons_dist.search.errors import InputError
+from infocons_dist.search.match import Query
+
+Indices = NDArray[np.int64]
+
+# Takes maxima from best to worst. Returns, for each, the position in that order of the first that holds its place.
+Claims = Callable[[Indices], Indices]
+
+
+class Maxima(NamedTuple):
+    """Local maxima from all cells, as columns. Classes are numbered in the order of their labels."""
+
+    classes: Indices
+    log_odds: NDArray[np.float64]  # log likelihood ratio against clutter, plus log prior
+    significance: NDArray[np.float64]
+
+
+class Verdict(NamedTuple):
+    winner: int  # an index into the maxima
+    runner_up: int | None  # the best maximum of another class at the same place
+
+
+def log_priors(labels: Sequence[str], priors: Mapping[str, float]) -> NDArray[np.float64]:
+    """Each class's log probability. A label without a weight has weight 1."""
+    for label, weight in priors.items():
+        if label not in labels:
+            raise InputError(f"priors name {label!r}, which is no model's label")
+        if not 0 < weight < math.inf:
+            raise InputError(f"the prior of {label!r} must be above 0 and finite, not {weight}")
+    weights = np.array([priors.get(label, 1.0) for label in labels], float)
+    return np.log(weights / weights.sum())
+
+
+def judge(maxima: Maxima, claims: Claims, query: Query) -> list[Verdict]:
+    """The objects to report, most significant first. Ties break by label, then by the order of the maxima."""
+    order = np.lexsort((maxima.classes, -maxima.log_odds))
+    holders = order[claims(order)]
+    winners = order[holders == order]
+    winners = winners[maxima.significance[winners] >= -math.log10(query.false_alarms)]
+    winners = winners[np.argsort(-maxima.significance[winners], kind="stable")][: query.max_matches]
+    rivals = maxima.classes[order] != maxima.classes[holders]
+    best_rival = dict(zip(holders[rivals][::-1].tolist(), order[rivals][::-1].tolist(), strict=True))
+    return [Verdict(winner, best_rival.get(winner)) for winner in winners.tolist()]
