@@ -5,9 +5,14 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from infocons_dist.distributed.cluster import Cluster as Cluster
+    from infocons_dist.files.truth import read_truth as read_truth
     from infocons_dist.finder import Finder as Finder
+    from infocons_dist.flat.analysis import analyze as analyze
+    from infocons_dist.flat.noise import measure_noise as measure_noise
     from infocons_dist.flat.space import AffineSpace as AffineSpace
     from infocons_dist.flat.template import Template as Template
+    from infocons_dist.report.evaluation import evaluate as evaluate
+    from infocons_dist.report.overlay import draw_matches as draw_matches
     from infocons_dist.search.errors import InputError as InputError
     from infocons_dist.search.likelihood import Maximum as Maximum
     from infocons_dist.search.match import Match as Match
@@ -21,6 +26,11 @@ _MODULE_OF = {
     "Match": "search.match",
     "Maximum": "search.likelihood",
     "Template": "flat.template",
+    "analyze": "flat.analysis",
+    "draw_matches": "report.overlay",
+    "evaluate": "report.evaluation",
+    "measure_noise": "flat.noise",
+    "read_truth": "files.truth",
 }
 __all__ = list(_MODULE_OF)
 

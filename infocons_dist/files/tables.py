@@ -51,14 +51,14 @@ def columns_in(header: list[str], headings: Headings) -> dict[str, int]:
     return {column: places[0] for column, places in found.items() if places}
 
 
-def rows_under_header(text: str, headings: Headings, name: str) -> list[Row] | None:
-    """The rows below the one that names the most columns of `headings`; None if no row names any."""
+def rows_under_header(text: str, headings: Headings, name: str, at_least: int = 1) -> list[Row] | None:
+    """The rows below the one that names the most columns of `headings`; None if none names `at_least`."""
     candidates = [
         (columns_in(cells, headings), separator, line, cells)
         for separator in SEPARATORS
         for line, cells in islice(split_rows(text, separator, name), ROWS_TO_HEADER)
     ]
-    if not any(columns for columns, *_ in candidates):
+    if not any(len(columns) >= at_least for columns, *_ in candidates):
         return None
     columns, separator, header_line, header = max(candidates, key=lambda candidate: len(candidate[0]))
     rows = []

@@ -86,6 +86,14 @@ def place(
     return placements
 
 
+def box_of(sign: NDArray[np.uint8], pose: FlatPose) -> tuple[float, ...]:
+    """Left, top, right and bottom of the sign's own pixels in the scene."""
+    matrix = matrix_of(pose, sign.shape)
+    centres = np.argwhere(sign[..., 3] >= 128)[:, ::-1] @ matrix[:, :2].T + matrix[:, 2]
+    half_pixel = np.abs(matrix[:, :2]).sum(axis=1) / 2
+    return (*(centres.min(axis=0) - half_pixel).tolist(), *(centres.max(axis=0) + half_pixel).tolist())
+
+
 def clutter(shape: tuple[int, int], rng: np.random.Generator) -> NDArray[np.float32]:
     """RGB in 0..255. Overlapping shapes of all sizes ("dead leaves") have the edges and spectrum of a photograph."""
     height, width = shape

@@ -1,0 +1,58 @@
+"""The command line. A command imports what it needs when it runs, so that `--help` answers at once."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from infocons_dist.cli.analyze import analyze
+from infocons_dist.cli.demo import demo
+from infocons_dist.cli.evaluate import evaluate
+from infocons_dist.cli.find import find
+from infocons_dist.cli.terminal import showing_messages
+from infocons_dist.search.errors import InputError
+
+BAD_CALL = 2
+
+app = typer.Typer(
+    help="Find known objects in images: which they are, where, how precisely and how surely.",
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,  # Rich would double the time that --help takes
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+for command in (demo, find, evaluate, analyze):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"infocons {version('infocons-dist')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and returns its exit code. A user's mistake gets one line."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    with showing_messages():
+        try:
+            return int(app(list(arguments) or ["--help"], prog_name="infocons", standalone_mode=False) or 0)
+        except typer.TyperException as error:
+            cause = error.format_message()
+        except InputError as error:
+            cause = str(error)
+        except OSError as error:  # a full disk, or a folder that cannot be written
+            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
+        logging.getLogger(__name__).error("%s", cause)
+    return BAD_CALL

@@ -1,0 +1,87 @@
+"""What `infocons find` shows of each scene: lines of JSON or rows of a table, and overlays."""
+
+import heapq
+import logging
+import posixpath
+from collections.abc import Collection, Iterable, Sequence
+from itertools import groupby
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from infocons_dist.cli.terminal import number, print_json, print_table
+from infocons_dist.files.dataset import Outcome, Row, as_text, read_rows, rows_of
+from infocons_dist.report.overlay import Mark, Overlays
+
+if TYPE_CHECKING:
+    from infocons_dist.finder import Finder
+
+log = logging.getLogger(__name__)
+
+MOST_ROWS_BESIDE_A_DATASET = 50
+_FORMS = {"significance": ".1f", "score": ".3f", "x": ".2f", "y": ".2f", "rotation": "z.2f", "skew": "z.2f"}
+
+
+class Results:
+    def __init__(self, finder: "Finder", scenes: Sequence[str], out: str | None, as_json: bool, draw: str | None):
+        self._finder, self._out, self._as_json = finder, out, as_json
+        self._scenes = {as_text(scene): scene for scene in scenes}  # by their names in the dataset
+        self._overlays = None if draw is None else Overlays(draw, finder, scenes)
+        self._rows: list[Row] = []
+
+    def done_earlier(self, retry_failed: bool) -> set[str]:
+        rows = read_rows(self._out, ["scene", "status"]) if self._out else ()
+        return {row["scene"] for row in rows if not (retry_failed and row["status"] == "error")} & self._scenes.keys()
+
+    def add(self, outcome: Outcome) -> None:
+        rows = rows_of(outcome, self._finder.pose_fields)
+        if outcome.error:
+            log.error("%s", outcome.error if outcome.scene in outcome.error else f"{outcome.scene}: {outcome.error}")
+        if not (self._as_json or self._out):
+            self._rows += rows
+        self._show(rows, draw=True)
+
+    def finish(self, earlier: Collection[str]) -> None:
+        """A resumed run shows the scenes that it skipped too."""
+        if self._out and earlier and (self._as_json or self._overlays):
+            for name, rows in groupby(read_rows(self._out), key=lambda row: row["scene"]):
+                if name in earlier:
+                    self._show(list(rows), draw=not (self._overlays and self._overlays.has(self._scenes[name])))
+        if not self._as_json:
+            self._print_table()
+
+    def _show(self, rows: Sequence[Row], draw: bool) -> None:
+        for row in rows if self._as_json else ():
+            print_json(row)
+        if self._overlays and draw and rows[0]["status"] != "error":
+            matches = [row for row in rows if row["status"] == "match"]
+            marks = [Mark(row["label"], np.reshape(row["matrix"], (2, 3)), row["significance"]) for row in matches]
+            self._overlays.add(self._scenes[rows[0]["scene"]], marks)
+
+    def _print_table(self) -> None:
+        fields = self._finder.pose_fields
+        columns = ["scene", "status", "rank", "label", "significance", "score", *fields, *(f"{f}_sd" for f in fields)]
+        rows = read_rows(self._out, [*columns, "symmetry_order"]) if self._out else self._rows
+        order = {name: place for place, name in enumerate(self._scenes)}
+        matches = (row for row in rows if row["status"] == "match" and row["scene"] in order)
+        most = MOST_ROWS_BESIDE_A_DATASET if self._out else len(self._rows)
+        shown = heapq.nsmallest(most + 1, matches, key=lambda row: (order[row["scene"]], row["rank"]))
+        if shown:
+            print_matches(shown[:most], fields)
+        if len(shown) > most:
+            log.info("The table ends after %d matches; the dataset holds all.", most)
+
+
+def print_matches(rows: Sequence[Row], pose_fields: Sequence[str]) -> None:
+    """The folder that all scenes share stands once, in the heading."""
+    folder = posixpath.commonprefix([row["scene"] for row in rows]).rpartition("/")[0]
+    headings = [f"scene in {folder}" if folder else "scene", "label", "significance", "score", *pose_fields]
+    print_table(headings, (_cells(row, len(folder) + bool(folder), pose_fields) for row in rows), text_columns=2)
+
+
+def _cells(row: Row, skipped: int, pose_fields: Iterable[str]) -> list[str]:
+    cells = {name: number(row[name], _FORMS.get(name, ".3f")) for name in ("significance", "score", *pose_fields)}
+    if "rotation" in cells and row["symmetry_order"] > 1:
+        cells["rotation"] += f" (1 of {row['symmetry_order']})"
+    cells |= {name: "any" for name in pose_fields if row[f"{name}_sd"] is None}
+    return [row["scene"][skipped:], row["label"], *cells.values()]

@@ -1,0 +1,32 @@
+"""Pictures and other small results on the local disk. None ever takes the place of a file that is there."""
+
+from itertools import count
+from pathlib import Path
+
+from infocons_dist.files.locations import Location, is_remote, named_errors
+from infocons_dist.search.errors import InputError
+
+
+def make_folder(folder: Location) -> Path:
+    if is_remote(folder):
+        raise InputError(f"{folder}: pictures are written to a local folder")
+    with named_errors(folder):
+        Path(folder).mkdir(parents=True, exist_ok=True)
+    return Path(folder)
+
+
+def write_new(path: Path, content: bytes) -> Path:
+    """Writes to `path` or, if that is taken, to name-2, name-3 and so on. Returns the one that it used."""
+    make_folder(path.parent)
+    free = path
+    for copy in count(2):
+        with named_errors(free):
+            try:
+                with free.open("xb") as file:
+                    file.write(content)
+                break
+            except FileExistsError:
+                if free.is_file() and free.read_bytes() == content:  # the same command again
+                    break
+        free = path.with_stem(f"{path.stem}-{copy}")
+    return free

@@ -1,0 +1,202 @@
+"""Labelled boxes from GTSDB text, COCO JSON or CSV, and which scenes they belong to."""
+
+import json
+import math
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
+from itertools import dropwhile
+from typing import Any
+
+from infocons_dist.files.images import has_image_suffix
+from infocons_dist.files.locations import Location, name_of, parse_uri
+from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, Row, read_text, rows_under_header, split_rows
+from infocons_dist.search.errors import InputError
+
+Box = tuple[float, float, float, float]  # left, top, right, bottom: outer edges, with pixel centres at whole numbers
+
+POSE_COLUMNS = ("x", "y", "rotation", "scale_x", "scale_y", "skew")
+_SIDES = ("left", "top", "right", "bottom")
+_HEADINGS = {
+    "scene": SCENE_HEADINGS,
+    "label": ("label", "class", "classname", "category", "classid"),
+    "left": ("left", "xmin", "x1"),
+    "top": ("top", "ymin", "y1"),
+    "right": ("right", "xmax", "x2"),
+    "bottom": ("bottom", "ymax", "y2"),
+    "width": ("width", "w"),
+    "height": ("height", "h"),
+} | {column: (column.replace("_", ""),) for column in POSE_COLUMNS}
+_WHOLE = "/"  # no part of a path is this
+_COLUMNS_NEEDED = "a header with scene, label, left, top, right and bottom (or width and height)"
+
+
+@dataclass(frozen=True)
+class Labelled:
+    label: str
+    box: Box
+    pose: Mapping[str, float] = field(default_factory=dict)  # as much of it as the file gives
+    is_crowd: bool = False  # COCO's region of many objects: neither to be found nor wrong to find
+
+
+@dataclass(frozen=True)
+class GroundTruth:
+    name: str
+    objects: dict[str, list[Labelled]]  # by the scene's name in the file
+    names_empty_scenes: bool  # if not, a scene that is not named holds no object
+
+    def for_scenes(self, scenes: Collection[str]) -> dict[str, list[Labelled]]:
+        """The objects in each of `scenes` that this truth covers."""
+        if not (names := self.names_of(scenes)):
+            example = f"it has {next(iter(self.objects))!r}, they {next(iter(scenes), None)!r}"
+            raise InputError(f"{self.name}: it names none of the scenes; {example}")
+        covered = (scene for scene in scenes if scene in names or not self.names_empty_scenes)
+        return {scene: self.objects[names[scene]] if scene in names else [] for scene in covered}
+
+    def names_of(self, scenes: Iterable[str]) -> dict[str, str]:
+        """What the file calls each scene that it names.
+
+        A name stands for the scene whose path ends with it, or with which it ends. The image's suffix counts only
+        where it alone tells scenes apart.
+        """
+        by_end = defaultdict(list)  # under each ending of the path, and under the whole of it
+        for scene in scenes:
+            parts = _parts(scene)[0]
+            for key in [*(parts[start:] for start in range(len(parts))), (_WHOLE, *parts)]:
+                by_end[key].append(scene)
+        names: dict[str, str] = {}
+        for name in self.objects:
+            if (meant := self._scene_named(name, by_end)) and names.setdefault(meant, name) != name:
+                raise InputError(f"{self.name}: both {names[meant]!r} and {name!r} could mean the scene {meant}")
+        return names
+
+    def _scene_named(self, name: str, by_end: Mapping[tuple[str, ...], list[str]]) -> str | None:
+        parts, suffix = _parts(name)
+        keys = [(_WHOLE, *parts), parts, *((_WHOLE, *parts[start:]) for start in range(1, len(parts)))]
+        found = next((by_end[key] for key in keys if key in by_end), [])
+        found = [scene for scene in found if _parts(scene)[1] == suffix] or found
+        if len(found) > 1:
+            raise InputError(f"{self.name}: {name!r} could be {found[0]} or {found[1]}; name its folder too")
+        return found[0] if found else None
+
+
+def read_truth(path: Location) -> GroundTruth:
+    """A name that ends in .json is COCO; other files are CSV if they have a header, and GTSDB text if not."""
+    name, text = str(path), read_text(path)
+    is_coco = name_of(path).lower().endswith(".json")
+    objects: dict[str, list[Labelled]] = {}
+    for scene, labelled in _from_coco(text, name) if is_coco else _from_table(text, name):
+        listed = objects.setdefault(scene, [])
+        if labelled and labelled not in listed:  # a repeated row is no second object
+            listed.append(labelled)
+    boxes = [labelled.box for listed in objects.values() for labelled in listed]
+    if not boxes:
+        raise InputError(f"{name}: it holds no labelled boxes")
+    if max(map(max, boxes)) <= 1:
+        raise InputError(f"{name}: its boxes are fractions of the image; give them in pixels")
+    return GroundTruth(name, objects, is_coco)
+
+
+def known_label(label: str, known: Iterable[str]) -> str:
+    """The one of `known` that `label` means, whatever its case or leading zeros; else `label` itself."""
+
+    def plain(text: str) -> str:
+        digits = re.fullmatch(r"0*(\d+)([.,]0+)?", text)
+        return digits[1] if digits else text.casefold()
+
+    alike = [other for other in known if plain(other) == plain(label)]
+    return alike[0] if len(alike) == 1 else label
+
+
+def _parts(scene: str) -> tuple[tuple[str, ...], str]:
+    """The folders and stem of a path, and its image suffix."""
+    path = uri.path if (uri := parse_uri(scene)) else scene
+    parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")] or [path]
+    stem, _, suffix = parts[-1].rpartition(".") if has_image_suffix(parts[-1]) else (parts[-1], "", "")
+    return (*parts[:-1], stem), suffix.lower()
+
+
+def _checked(box: Iterable[float]) -> Box:
+    left, top, right, bottom = box
+    if not (right > left and bottom > top and math.isfinite(right + bottom - left - top)):
+        raise InputError("its box is empty: right and bottom must lie beyond left and top")
+    return left, top, right, bottom
+
+
+def _from_coco(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
+    where = "the file"
+    try:
+        data = json.loads(text)
+        scenes = {image["id"]: str(image["file_name"]) for image in data["images"]}
+        labels = {category["id"]: str(category["name"]) for category in data["categories"]}
+        yield from ((scene, None) for scene in scenes.values())
+        for number, annotation in enumerate(data["annotations"], 1):
+            where = f"annotation {number}"
+            yield scenes[annotation["image_id"]], _coco_object(annotation, labels[annotation["category_id"]])
+    except json.JSONDecodeError as error:
+        raise InputError(f"{name}, line {error.lineno}: it is not JSON: {error.msg}") from None
+    except InputError as error:
+        raise InputError(f"{name}, {where}: {error}") from None
+    except KeyError as error:
+        raise InputError(f"{name}: {where} needs the field or id {error}, which is missing") from None
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name}: {where} is not in COCO's layout ({error})") from None
+
+
+def _coco_object(annotation: Mapping[str, Any], label: str) -> Labelled:
+    left, top, width, height = map(float, annotation["bbox"])
+    box = _checked(side - 0.5 for side in (left, top, left + width, top + height))  # COCO counts from the corner
+    return Labelled(label, box, is_crowd=bool(int(annotation.get("iscrowd") or 0)))
+
+
+def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
+    rows = rows_under_header(text, _HEADINGS, name, at_least=3)
+    for line, cells in _gtsdb_rows(text, name) if rows is None else rows:
+        if not ({"scene", "label", "left", "top"} <= cells.keys() and _has_size(cells)):
+            raise InputError(f"{name}: it needs {_COLUMNS_NEEDED}; it has {', '.join(cells)}")
+        try:
+            if not cells["scene"]:
+                raise InputError("it names no scene")
+            is_empty = not any(cells[column] for column in ("label", "left", "top"))
+            yield cells["scene"], None if is_empty else _table_object(cells, margin=0.5 if rows is None else 0)
+        except InputError as error:
+            raise InputError(f"{name}, line {line}: {error}") from None
+
+
+def _has_size(cells: Mapping[str, str]) -> bool:
+    return {"right", "bottom"} <= cells.keys() or {"width", "height"} <= cells.keys()
+
+
+def _gtsdb_rows(text: str, name: str) -> Iterable[Row]:
+    """scene;left;top;right;bottom;class, where the sides are the first and last pixels of the object."""
+    rows = split_rows(text, max(SEPARATORS, key=text.count), name)
+    for line, cells in dropwhile(lambda row: not any(row[1][1:]) and not has_image_suffix(row[1][0]), rows):  # a title
+        if len(cells) < 6 or any(cells[6:]):
+            raise InputError(f"{name}, line {line}: expected scene;left;top;right;bottom;class, or {_COLUMNS_NEEDED}")
+        yield Row(line, dict(zip(("scene", *_SIDES, "label"), cells, strict=False)))
+
+
+def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:
+    if not cells["label"]:
+        raise InputError("it has no label")
+    left, top = _number(cells, "left"), _number(cells, "top")
+    if {"right", "bottom"} <= cells.keys():  # then width and height are the image's
+        right, bottom = _number(cells, "right"), _number(cells, "bottom")
+    else:
+        right, bottom = left + _number(cells, "width"), top + _number(cells, "height")
+    pose = {column: _number(cells, column) for column in POSE_COLUMNS if cells.get(column)}
+    return Labelled(cells["label"], _checked((left - margin, top - margin, right + margin, bottom + margin)), pose)
+
+
+def _number(cells: Mapping[str, str], column: str) -> float:
+    text = cells[column]
+    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+        raise InputError(f"{column} is {text!r}, where the comma could mark thousands or decimals; write it without")
+    try:
+        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{column} is {text!r}, not a number")
+    return value

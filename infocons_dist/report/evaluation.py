@@ -1,0 +1,223 @@
+"""A run's matches against ground truth."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
+from statistics import fmean, median
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from infocons_dist.files.dataset import Row, read_rows
+from infocons_dist.files.locations import Location
+from infocons_dist.files.truth import GroundTruth, Labelled, known_label, read_truth
+from infocons_dist.flat.template import Template
+from infocons_dist.report.pairing import Pair, pair_up
+from infocons_dist.search.errors import InputError
+
+log = logging.getLogger(__name__)
+
+_LEAST_WIDTH = 32  # pixels, at which complexities are compared
+
+
+class Curve(NamedTuple):
+    """One point for each threshold on significance, from strict to lax."""
+
+    significance: list[float]
+    recall: list[float]
+    precision: list[float]
+
+    @property
+    def average_precision(self) -> float:
+        """The area under the steps, not interpolated."""
+        return float(np.diff([0, *self.recall]) @ self.precision)
+
+
+class ClassResult(NamedTuple):
+    label: str
+    objects: int
+    recognised: int
+    misclassified: int  # found at the right place as another class
+    missed: int
+    wrong_matches: int  # with this label, on clutter or on another class
+    average_precision: float | None  # None for a class with no objects
+    complexity: float | None  # positional; None without its model
+
+
+class PoseError(NamedTuple):
+    objects: int
+    bias: float
+    rms: float
+    largest: float
+
+
+@dataclass(frozen=True, eq=False)
+class Evaluation:
+    """A match is right if it has its object's class and their boxes overlap enough."""
+
+    pairs: list[Pair]
+    scenes: int  # those that the run and the truth both cover
+    failed_scenes: int  # of these; their objects count as missed
+    scenes_not_searched: int  # in the truth only, and left out
+    scenes_not_labelled: int  # in the run only, and left out
+    complexities: Mapping[str, float]
+
+    @cached_property
+    def confusion(self) -> Counter[tuple[str | None, str | None]]:
+        """Counts by (true label, found label). None stands for clutter, and for a miss."""
+        return Counter(pair.labels for pair in self.pairs)
+
+    @cached_property
+    def curve(self) -> Curve:
+        return _curve(self.pairs)
+
+    @property
+    def objects(self) -> int:
+        return sum(one.objects for one in self.classes)
+
+    @property
+    def average_precision(self) -> float:
+        """Of all matches in one ranking."""
+        return self.curve.average_precision
+
+    @property
+    def mean_average_precision(self) -> float:
+        return fmean(one.average_precision for one in self.classes if one.average_precision is not None)
+
+    @property
+    def recognition_rate(self) -> float:
+        return sum(one.recognised for one in self.classes) / self.objects
+
+    @property
+    def best_match_rate(self) -> float:
+        """The share of the scenes with objects whose most significant match is right."""
+        right = {pair.scene for pair in self.pairs if pair.match and pair.match["rank"] == 1 and pair.is_right}
+        return len(right) / len({pair.scene for pair in self.pairs if pair.true})
+
+    @property
+    def false_alarms(self) -> float:
+        """Matches a scene that lie on no object, or on one that is found already."""
+        return sum(pair.true is None for pair in self.pairs) / self.scenes
+
+    @cached_property
+    def classes(self) -> list[ClassResult]:
+        by_label = defaultdict(list)
+        for pair in self.pairs:
+            for label in {label for label in pair.labels if label is not None}:
+                by_label[label].append(pair)
+        labels = sorted(by_label, key=lambda label: label.zfill(20) if label.isdigit() else label)
+        return [_class_result(label, by_label[label], self.complexities.get(label)) for label in labels]
+
+    @cached_property
+    def pose_errors(self) -> dict[str, PoseError]:
+        """Over the recognised objects."""
+        errors = defaultdict(list)
+        for pair in self.pairs:
+            for name, error in pair.errors.items() if pair.is_right else ():
+                errors[name].append(error)
+        return {
+            name: PoseError(len(values), fmean(values), fmean(v * v for v in values) ** 0.5, max(map(abs, values)))
+            for name, values in errors.items()
+        }
+
+    def as_dict(self) -> dict[str, Any]:
+        """Every figure as JSON data."""
+        counts = ("scenes", "failed_scenes", "scenes_not_searched", "scenes_not_labelled", "objects")
+        rates = ("average_precision", "mean_average_precision", "recognition_rate", "best_match_rate", "false_alarms")
+        confusion = sorted(self.confusion.items(), key=str)
+        return {name: getattr(self, name) for name in counts + rates} | {
+            "classes": [one._asdict() for one in self.classes],
+            "confusion": [{"true": true, "found": found, "count": count} for (true, found), count in confusion],
+            "pose_errors": {name: error._asdict() for name, error in self.pose_errors.items()},
+            "curve": self.curve._asdict(),
+        }
+
+
+def evaluate(
+    run: Location, truth: Location | GroundTruth, models: Iterable[Template] = (), overlap: float = 0.5
+) -> Evaluation:
+    """The dataset in `run` against a file of labelled boxes.
+
+    `overlap` is the least intersection over union. `models` supply the complexities.
+    """
+    if not 0 < overlap <= 1:
+        raise InputError(f"overlap must be above 0 and at most 1, not {overlap:g}")
+    truth = truth if isinstance(truth, GroundTruth) else read_truth(truth)
+    matches, failed = _matches_by_scene(run)
+    found_labels = {match["label"] for rows in matches.values() for match in rows}
+    models = list(models)
+    objects = _relabelled(truth.for_scenes(matches), found_labels | {model.label for model in models})
+    pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], overlap)]
+    true = [pair.true for pair in pairs if pair.true]
+    if not true:
+        raise InputError(f"{truth.name}: it has no objects in the scenes of {run}")
+    if found_labels and not found_labels & {one.label for one in true}:
+        log.warning("no label is shared: the truth has %r, the run %r", true[0].label, min(found_labels))
+    return Evaluation(
+        pairs,
+        scenes=len(objects),
+        failed_scenes=len(failed & objects.keys()),
+        scenes_not_searched=len(truth.objects) - len(truth.names_of(matches)),
+        scenes_not_labelled=len(matches) - len(objects),
+        complexities=_complexities(models, true),
+    )
+
+
+def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str]]:
+    matches: dict[str, list[Row]] = {}
+    failed = set()
+    for row in read_rows(run):
+        if "left" not in row:
+            raise InputError(f"{run}: its rows have no boxes, so it is not the dataset of a search in images")
+        listed = matches.setdefault(row["scene"], [])
+        if row["status"] == "match":
+            listed.append(row | {"matrix": None, "covariance": None})  # they are most of a row's memory
+        elif row["status"] == "error":
+            failed.add(row["scene"])
+    if not matches:
+        raise InputError(f"{run}: it holds no results; give the folder that a run had as its out")
+    return matches, failed
+
+
+def _relabelled(objects: Mapping[str, list[Labelled]], known: set[str]) -> dict[str, list[Labelled]]:
+    labels = {label: known_label(label, known) for label in {one.label for some in objects.values() for one in some}}
+    return {scene: [replace(one, label=labels[one.label]) for one in some] for scene, some in objects.items()}
+
+
+def _complexities(models: Sequence[Template], objects: Sequence[Labelled]) -> dict[str, float]:
+    """Complexity grows with resolution, so all models are taken at the median width of the true boxes."""
+    if not models:
+        return {}
+    from infocons_dist.flat.analysis import analyze
+
+    width = max(_LEAST_WIDTH, median(one.box[2] - one.box[0] for one in objects))
+    return {model.label: analyze(model, width=width).position.complexity for model in models}
+
+
+def _curve(pairs: Sequence[Pair]) -> Curve:
+    """Matches of equal significance make one point, so that their order does not count."""
+    objects = sum(pair.true is not None for pair in pairs)
+    verdicts = sorted(((pair.match["significance"], pair.is_right) for pair in pairs if pair.match), reverse=True)
+    curve, right, reported = Curve([], [], []), 0, 0
+    for significance, group in groupby(verdicts, key=lambda verdict: verdict[0]):
+        hits = [is_right for _, is_right in group]
+        right, reported = right + sum(hits), reported + len(hits)
+        for column, value in zip(curve, (significance, right / objects, right / reported), strict=True):
+            column.append(value)
+    return curve
+
+
+def _class_result(label: str, pairs: Sequence[Pair], complexity: float | None) -> ClassResult:
+    """`pairs` are those in which the object or the match has this label."""
+    own = [
+        Pair(scene, true if labels[0] == label else None, match if labels[1] == label else None)
+        for (scene, true, match), labels in ((pair, pair.labels) for pair in pairs)
+    ]
+    objects = sum(pair.true is not None for pair in own)
+    recognised, missed = sum(pair.is_right for pair in pairs), sum(pair.match is None for pair in pairs)
+    precision = _curve(own).average_precision if objects else None
+    wrong = len(pairs) - objects
+    return ClassResult(label, objects, recognised, objects - recognised - missed, missed, wrong, precision, complexity)
