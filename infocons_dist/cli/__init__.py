@@ -1,5 +1,7 @@
 """The command line. A command imports what it needs when it runs, so that `--help` answers at once."""
 
+import atexit
+import gc
 import logging
 import sys
 from collections.abc import Sequence
@@ -11,6 +13,7 @@ from infocons_dist.cli.analyze import analyze
 from infocons_dist.cli.demo import demo
 from infocons_dist.cli.evaluate import evaluate
 from infocons_dist.cli.find import find
+from infocons_dist.cli.speedup import speedup
 from infocons_dist.cli.terminal import showing_messages
 from infocons_dist.search.errors import InputError
 
@@ -23,7 +26,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, find, evaluate, analyze):
+for command in (demo, find, speedup, evaluate, analyze):
     app.command()(command)
 
 
@@ -44,7 +47,9 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit code. A user's mistake gets one line."""
-    arguments = sys.argv[1:] if arguments is None else arguments
+    if arguments is None:
+        arguments = sys.argv[1:]
+        atexit.register(gc.freeze)  # collecting Numba's objects at exit takes a quarter of a small search's time
     with showing_messages():
         try:
             return int(app(list(arguments) or ["--help"], prog_name="infocons", standalone_mode=False) or 0)

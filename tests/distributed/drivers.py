@@ -74,7 +74,8 @@ class Driver:
 
     def hear(self, words: str, times: int = 1) -> None:
         while times:
-            assert (line := self._arriving.get(timeout=TIMEOUT)) is not None, f"no {words!r} in {self.messages}"
+            line = self._arriving.get(timeout=TIMEOUT)
+            assert line is not None, f"no {words!r} in {self.messages}"
             self.lines.append(line)
             times -= words in line
 
