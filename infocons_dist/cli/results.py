@@ -80,7 +80,7 @@ def print_matches(rows: Sequence[Row], pose_fields: Sequence[str]) -> None:
 
 
 def _cells(row: Row, skipped: int, pose_fields: Iterable[str]) -> list[str]:
-    cells = {name: number(row[name], _FORMS.get(name, ".3f")) for name in ("significance", "score", *pose_fields)}
+    cells = {name: number(row[name], _FORMS.get(name, "#.4g")) for name in ("significance", "score", *pose_fields)}
     if "rotation" in cells and row["symmetry_order"] > 1:
         cells["rotation"] += f" (1 of {row['symmetry_order']})"
     cells |= {name: "any" for name in pose_fields if row[f"{name}_sd"] is None}

@@ -169,7 +169,7 @@ def _autocorrelations(picture: Picture, poses: list[FlatPose]) -> Array:
 def _cosine(first: Picture, second: Picture) -> float:
     counted = (np.minimum(first.mask, second.mask) > 0.999)[..., None] if first.is_cut_out else 1
     a, b = first.values * counted, second.values * counted
-    return float(np.vdot(a, b) / (np.sqrt(np.vdot(a, a) * np.vdot(b, b)) or 1))
+    return float(np.sum(a * b) / (np.sqrt(np.sum(a * a) * np.sum(b * b)) or 1))
 
 
 def _sums(picture: Array, kernel: Array, mode: str) -> Array:

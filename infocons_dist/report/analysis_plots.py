@@ -58,8 +58,8 @@ def plot_ambiguity(ambiguity: Ambiguity, scene: NDArray[Any]) -> Figure:
     panels = figure.subplot_mosaic("SMW;ACC")
     _show_picture(panels["S"], split_alpha(scene)[0])
     _show_surface(panels["A"], own, "Autocorrelation of the replica", "x shift, pixels", "y shift, pixels")
-    for key, surface, title in (("M", matched, "Matched filter"), ("W", weighted, "Weighted matched filter")):
-        _show_surface(panels[key], surface, f"{title}; its highest peak is ringed", "x", "y")
+    for key, surface, title in (("M", matched, "Matched filter"), ("W", weighted, "Weighted filter")):
+        _show_surface(panels[key], surface, f"{title}, peak ringed", "x", "y")
         row, column = np.unravel_index(surface.values.argmax(), surface.values.shape)
         panels[key].plot(surface.x[column], surface.y[row], "o", color="red", fillstyle="none", markersize=14)
     panels["C"].plot(matched.x, matched.values[row], color="grey", label="matched")

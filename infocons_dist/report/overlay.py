@@ -43,11 +43,11 @@ def draw_matches(finder: "Finder", scene: "Scene", matches: Iterable[Match | Mar
     size = max(1.0, min(canvas.shape[:2]) / 700)
     captions = []
     for match in matches:
-        lines = [np.vstack([contour, contour[:1]]) for contour in finder.outline(match.label, match.matrix)]
-        lines.append(_tick(np.vstack(finder.outline(match.label, np.eye(2, 3))), match.matrix))
+        outline = [_without_stairs(contour) for contour in finder.outline(match.label, match.matrix)]
+        lines = [*outline, _tick(np.vstack(finder.outline(match.label, np.eye(2, 3))), match.matrix)]
         fixed = [np.rint(line * 2**_SUBPIXEL_BITS).astype(np.int32) for line in lines]
         for colour, width in ((_SHADOW, 3 * size), (_INK, 1.4 * size)):
-            cv2.polylines(canvas, fixed, False, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS)
+            cv2.polylines(canvas, fixed, True, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS)
         captions.append((f"{printable(match.label)} ({match.significance:.1f})", np.vstack(lines)))
     return _captioned(canvas, captions, _font(round(13 * size)))
 
@@ -97,6 +97,10 @@ def _displayable(scene: NDArray[Any]) -> NDArray[np.uint8]:
     return np.array(np.broadcast_to(colour, (*colour.shape[:2], 3)), order="C")
 
 
+def _without_stairs(contour: NDArray[np.float64]) -> NDArray[np.float64]:
+    return np.asarray(cv2.approxPolyDP(contour.astype(np.float32), 0.6, True)[:, 0], np.float64)
+
+
 def _tick(own_outline: NDArray[np.float64], scene_from_template: NDArray[np.float64]) -> NDArray[np.float64]:
     (left, top), (right, bottom) = own_outline.min(axis=0), own_outline.max(axis=0)
     ends = [((left + right) / 2, y, 1) for y in (top, top - 0.15 * (bottom - top))]
@@ -108,9 +112,9 @@ def _captioned(
 ) -> NDArray[np.uint8]:
     image = Image.fromarray(canvas)
     pen = ImageDraw.Draw(image)
-    taken: list[tuple[float, float, float, float]] = []
-    for text, points in captions:
-        (left, top), (right, bottom) = points.min(axis=0), points.max(axis=0)
+    objects = [(*points.min(axis=0), *points.max(axis=0)) for _, points in captions]
+    taken = list(objects)
+    for (text, _), (left, top, right, bottom) in zip(captions, objects, strict=True):
         width, height = font.getlength(text) + 6, font.size + 5
         x = max(0, min((left + right - width) / 2, image.width - width))
         places = [(x, top - height - 3), (x, bottom + 3), (right + 3, top), (left - width - 3, top)]
