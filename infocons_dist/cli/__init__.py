@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -49,6 +50,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit code. A user's mistake gets one line."""
     if arguments is None:
         arguments = sys.argv[1:]
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
         atexit.register(gc.freeze)  # collecting Numba's objects at exit takes a quarter of a small search's time
     with showing_messages():
         try:

@@ -119,17 +119,19 @@ def _parts(scene: str) -> tuple[tuple[str, ...], str]:
 
 def _checked(box: Iterable[float]) -> Box:
     left, top, right, bottom = box
-    if not (right > left and bottom > top and math.isfinite(right + bottom - left - top)):
+    if not math.isfinite(right + bottom - left - top):
+        raise InputError("its box is not four finite numbers")
+    if right <= left or bottom <= top:
         raise InputError("its box is empty: right and bottom must lie beyond left and top")
     return left, top, right, bottom
 
 
 def _from_coco(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
-    where = "the file"
+    where = "its images and categories"
     try:
         data = json.loads(text)
-        scenes = {image["id"]: str(image["file_name"]) for image in data["images"]}
-        labels = {category["id"]: str(category["name"]) for category in data["categories"]}
+        scenes = {image["id"]: _name(image, "file_name") for image in data["images"]}
+        labels = {category["id"]: _name(category, "name") for category in data["categories"]}
         yield from ((scene, None) for scene in scenes.values())
         for number, annotation in enumerate(data["annotations"], 1):
             where = f"annotation {number}"
@@ -139,9 +141,15 @@ def _from_coco(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     except InputError as error:
         raise InputError(f"{name}, {where}: {error}") from None
     except KeyError as error:
-        raise InputError(f"{name}: {where} needs the field or id {error}, which is missing") from None
+        raise InputError(f"{name}, {where}: the field or id {error} is missing") from None
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name}: {where} is not in COCO's layout ({error})") from None
+        raise InputError(f"{name}, {where}: not in COCO's layout ({error})") from None
+
+
+def _name(entry: Mapping[str, Any], key: str) -> str:
+    if entry[key] is None or not (name := str(entry[key]).strip()):
+        raise InputError(f"the {key} of id {entry['id']} is empty")
+    return name
 
 
 def _coco_object(annotation: Mapping[str, Any], label: str) -> Labelled:
@@ -185,6 +193,8 @@ def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:
         right, bottom = _number(cells, "right"), _number(cells, "bottom")
     else:
         right, bottom = left + _number(cells, "width"), top + _number(cells, "height")
+    if 0 < right - left < 1 or 0 < bottom - top < 1:
+        raise InputError("its box is under a pixel wide or high; give pixels, not fractions, and no thousands marks")
     pose = {column: _number(cells, column) for column in POSE_COLUMNS if cells.get(column)}
     return Labelled(cells["label"], _checked((left - margin, top - margin, right + margin, bottom + margin)), pose)
 

@@ -113,6 +113,12 @@ def test_names_stay_text(infocons):
     assert code == 0 and "[bold]=é$_$" in out and "day/\\x1b[2J\\udcff.png" in out and "\x1b" not in out + err
 
 
+def test_a_terminal_that_knows_only_ascii():
+    Path("models/flag.png").rename("models/é.png")
+    command = [sys.executable, "-m", "infocons_dist", *FIND]
+    assert b"\\xe9" in subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [

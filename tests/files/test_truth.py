@@ -58,6 +58,7 @@ def test_poses_and_empty_scenes(read):
     [
         ("", "no labelled boxes"),
         ("a.png;1;2;30;40;5\nb.png;1;2;30;5", "line 2: expected scene;left"),
+        ("a.png;1.386;2;1.442;40;5", "line 1: .*thousands marks"),
         ("a.png;1;2;thirty;40;5", "line 1: right is 'thirty'"),
         (HEADER + "a.png,stop,1,2,nan,40", "line 2: right is 'nan'"),
         (HEADER + 'a.png,stop,1,2,"1,234",40', "line 2: .*thousands"),
@@ -79,7 +80,9 @@ def test_bad_tables(read, text, cause):
         ("{", "not JSON"),
         ("[]", "not in COCO's layout"),
         ("{}", "'images'"),
-        (json.dumps(COCO | {"images": COCO["images"][:1]}), "annotation 2 needs the field or id 8"),
+        (json.dumps(COCO).replace('"13"', "null"), "the name of id 2 is empty"),
+        (json.dumps(COCO | {"annotations": [COCO["annotations"][0] | {"bbox": [0.1] * 4}]}), "fractions"),
+        (json.dumps(COCO | {"images": COCO["images"][:1]}), "annotation 2: the field or id 8"),
         (json.dumps(COCO).replace("21, 31", "0, 31"), "annotation 2: its box is empty"),
     ],
 )
