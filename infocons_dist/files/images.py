@@ -1,6 +1,7 @@
 """Image files to arrays: the picture that a viewer shows, at the file's own bit depth."""
 
 import io
+import math
 import warnings
 from typing import Any
 
@@ -25,6 +26,7 @@ _SUFFIXES_OF = {
     "JPEG2000": (".jp2",),
 }
 IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES_OF.values() for suffix in suffixes)
+_UNKNOWN = f"it is not an image that can be read: {', '.join(_SUFFIXES_OF)}, but no TIFF of float colour or 64 bits"
 _TOO_LARGE = f"it is larger than the limit of {LARGEST_IMAGE // 10**6} megapixels"
 
 
@@ -43,7 +45,7 @@ def decode_image(data: bytes, name: str) -> NDArray[Any]:
         with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on size and on metadata
             return _decode(data)
     except UnidentifiedImageError:
-        cause = f"it is not an image in a known format ({', '.join(_SUFFIXES_OF)})" if data else "the file is empty"
+        cause = _UNKNOWN if data else "the file is empty"
     except Image.DecompressionBombError:
         cause = _TOO_LARGE
     except InputError as error:
@@ -70,10 +72,13 @@ def pixels_of(image: Image.Image) -> NDArray[Any]:
 def _decode(data: bytes) -> NDArray[Any]:
     with Image.open(io.BytesIO(data), formats=list(_SUFFIXES_OF)) as image:
         _check(image)
+        if image.format == "PPM" and image.tile[0].codec_name == "ppm" and _largest_level(image) > 255:
+            return _deep_pixmap(data, image)
         is_deep = _is_deep_colour(image)
         _scale_transparent_grey(image)
         image.load()
         pixels = _deep_colour(data) if is_deep else pixels_of(image)
+        pixels = _as_tagged(pixels, image.getexif()) if image.format == "TIFF" else pixels
         return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1))  # loading turned a TIFF already
 
 
@@ -91,8 +96,18 @@ def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
         return False
     if image.format == "TIFF":
         return 16 in np.ravel(image.getexif().get(ExifTags.Base.BitsPerSample, 8))
-    layout = image.tile[0].args  # the raw mode; for a PPM whose largest value is not 255, that value too
-    return layout[-1] > 255 if isinstance(layout, tuple) else ";16" in str(layout)
+    return _largest_level(image) > 255 if image.format == "PPM" else ";16" in str(image.tile[0].args)
+
+
+def _largest_level(pixmap: ImageFile.ImageFile) -> int:
+    layout = pixmap.tile[0].args
+    return int(layout[-1]) if isinstance(layout, tuple) else 255
+
+
+def _deep_pixmap(data: bytes, pixmap: ImageFile.ImageFile) -> NDArray[Any]:
+    """Pillow would rescale the levels one by one, in Python."""
+    shape = (pixmap.height, pixmap.width, 3) if pixmap.mode == "RGB" else (pixmap.height, pixmap.width)
+    return np.frombuffer(data, ">u2", math.prod(shape), pixmap.tile[0].offset).reshape(shape).astype(np.uint16)
 
 
 def _scale_transparent_grey(image: ImageFile.ImageFile) -> None:
@@ -108,6 +123,18 @@ def _deep_colour(data: bytes) -> NDArray[Any]:
     if pixels is None:
         raise InputError("its 16-bit colour is in a layout that cannot be read; save it as PNG")
     return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
+
+
+def _as_tagged(pixels: NDArray[Any], tags: Image.Exif) -> NDArray[Any]:
+    """The tags of a TIFF of more than 8 bits that neither decoder heeds."""
+    if pixels.dtype == np.uint8:
+        return pixels
+    if pixels.ndim == 3 and tags.get(ExifTags.Base.PlanarConfiguration) == 2:
+        raise InputError("its 16-bit colours lie in separate planes; save it interleaved, or as PNG")
+    if pixels.dtype == np.int32 and 1 in np.ravel(tags.get(ExifTags.Base.SampleFormat, 1)):  # unsigned
+        pixels = pixels.view(np.uint32)
+    white_is_zero = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
+    return pixels if not white_is_zero else -pixels if pixels.dtype.kind == "f" else ~pixels
 
 
 def _through_profile(image: Image.Image) -> Image.Image:

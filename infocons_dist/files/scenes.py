@@ -3,6 +3,7 @@
 import glob
 import os
 import posixpath
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -48,10 +49,15 @@ def _expand(source: str) -> tuple[list[str], list[str]]:
         source = str(uri or Path(source))
         return (_listed_in(source) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
     images, others = list[str](), list[str]()
-    for file in sorted(files):
+    for file in sorted(files, key=_natural_order):
         is_image = has_image_suffix(file) and not posixpath.basename(file).startswith(".")  # macOS leaves ._photo.jpg
         (images if is_image else others).append(str(uri._replace(path=file)) if uri else file)
     return images, others
+
+
+def _natural_order(name: str) -> tuple[str, str]:
+    """Frame 2 comes before frame 10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
 def _local_files(source: str) -> set[str] | None:

@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from infocons_dist.cli import terminal
 from infocons_dist.cli.find import FEWEST_SCENES_FOR_RAY, _placement
+from infocons_dist.files.locations import locate
 
 FIND = ("find", "scenes", "--model", "models", "--false-alarms", "1e-10")  # so that chance plays no part
 
@@ -104,6 +105,18 @@ def test_a_finished_run_is_shown_and_drawn_from_its_dataset(infocons):
     assert "3 scenes done earlier" in again.err and again.out == first.out
     assert len(names := pictures_in("first")) == 3
     assert all(Path("first", name).read_bytes() == Path("again", name).read_bytes() for name in names)
+
+
+def test_everything_on_an_object_store(infocons, bucket):
+    store, root = locate(bucket)
+    for path in Path().rglob("*.png"):
+        with store.open_output_stream(f"{root}/{path}") as stream:
+            stream.write(path.read_bytes())
+    remote = ("find", f"{bucket}/scenes", "--model", f"{bucket}/models", *FIND[4:], "--out", f"{bucket}/run")
+    here, there = infocons(*FIND), infocons(*remote, "--draw", "drawn")
+    assert there.code == 0 and there.out.split()[3:4] == ["label"]
+    assert [line.split() for line in there.out.splitlines()[2:]] == [line.split() for line in here.out.splitlines()[2:]]
+    assert pictures_in("drawn") == ["day/a.png.found.jpg", "empty.png.found.jpg", "night/a.png.found.jpg"]
 
 
 def test_names_stay_text(infocons):

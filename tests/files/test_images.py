@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, TiffImagePlugin
 
 from infocons_dist.files.images import decode_image, pixels_of, read_image
 from infocons_dist.search.errors import InputError
@@ -33,6 +33,17 @@ def png(width, height, depth, colour_type, scanlines, extra=b"", interlace=0):
     return b"\x89PNG\r\n\x1a\n" + header + extra + chunk(b"IDAT", zlib.compress(scanlines)) + chunk(b"IEND", b"")
 
 
+def tiff(pixels, photometric, planar=1):
+    """Uncompressed and unsigned. Separate planes are a strip each."""
+    height, width, channels = np.atleast_3d(pixels).shape
+    data = (pixels.transpose(2, 0, 1) if planar == 2 else pixels).astype(pixels.dtype.newbyteorder("<")).tobytes()
+    strips = channels if planar == 2 else 1
+    size, directory = len(data) // strips, TiffImagePlugin.ImageFileDirectory_v2()
+    directory.update({256: width, 257: height, 258: (8 * pixels.itemsize,) * channels, 262: photometric})
+    directory.update({273: tuple(range(0, len(data), size)), 277: channels, 279: (size,) * strips, 284: planar})
+    return b"II*\0\x08\0\0\0" + directory.tobytes(8) + data
+
+
 def orientation(value):
     exif = Image.Exif()
     exif[0x0112] = value
@@ -53,6 +64,13 @@ def test_sixteen_bits_are_kept(suffix, pixels):
     np.testing.assert_array_equal(decode_image(data, "deep"), pixels)
 
 
+def test_twelve_bit_pgm():
+    data = b"P5 20 12 4095\n" + DEEP[..., 0].astype(">u2").tobytes()
+    np.testing.assert_array_equal(decode_image(data, "deep"), DEEP[..., 0])
+    with pytest.raises(InputError, match="damaged"):
+        decode_image(data[:-9], "deep")
+
+
 def test_sixteen_bit_alpha_is_kept():
     data = cv2.imencode(".png", DEEP[..., [2, 1, 0, 3]])[1].tobytes()
     np.testing.assert_array_equal(decode_image(data, "deep"), DEEP)
@@ -63,6 +81,15 @@ def test_float_and_big_endian_tiff(pixels):
     decoded = decode_image(encoded(Image.fromarray(pixels), "TIFF"), "scan")
     assert decoded.dtype.isnative
     np.testing.assert_array_equal(decoded, pixels)
+
+
+def test_tiff_tags_that_the_decoders_overlook():
+    grey = DEEP[..., 0]
+    np.testing.assert_array_equal(decode_image(tiff(grey, photometric=0), "white is zero"), 65535 - grey)
+    large = grey.astype(np.uint32) << 20
+    np.testing.assert_array_equal(decode_image(tiff(large, photometric=1), "unsigned"), large)
+    with pytest.raises(InputError, match="separate planes"):
+        decode_image(tiff(DEEP[..., :3], photometric=2, planar=2), "planes")
 
 
 def test_palette_gives_colours_and_alpha():

@@ -38,6 +38,13 @@ def test_each_scene_comes_once(tmp_path):
     assert list_scenes(["./day/a.png", "day", tmp_path / "day"]).scenes == [IMAGES[1], IMAGES[0], IMAGES[2]]
 
 
+def test_numbers_in_names_count():
+    frames = [f"day/late/frame{number}.png" for number in (2, 9, 10)]
+    for frame in frames:
+        Path(frame).touch()
+    assert list_scenes("day/late/frame*").scenes == frames
+
+
 def test_a_named_file_is_taken_whatever_its_suffix():
     assert list_scenes("day/Thumbs.db").scenes == ["day/Thumbs.db"]
 
