@@ -23,6 +23,8 @@ from ray.exceptions import AuthenticationError
 from infocons_dist.distributed import reaper
 from infocons_dist.distributed.jobs import ONE_THREAD, ClusterError
 
+log = logging.getLogger(__name__)
+
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
 
 
@@ -70,13 +72,14 @@ def _start_private(cpus: int, folder: str) -> None:
 
 
 def _join(address: str) -> None:
-    if "RAY_AUTH_TOKEN" in os.environ or "RAY_AUTH_TOKEN_PATH" in os.environ:
-        os.environ.setdefault("RAY_AUTH_MODE", "token")
+    os.environ.setdefault("RAY_gcs_server_port_wait_time_s", "1")  # counts tries; by default they take many minutes
     _reload_settings()
+    log.info("Joining Ray at %s.", address)
     try:
         _init(address=address)
     except AuthenticationError as error:
-        raise ClusterError(f"{address}: the cluster's token is missing or wrong; set RAY_AUTH_TOKEN") from error
+        advice = "set RAY_AUTH_TOKEN, or RAY_AUTH_MODE=disabled if it has none"
+        raise ClusterError(f"{address}: the cluster's token is missing or wrong; {advice}") from error
     except (OSError, ImportError, RuntimeError, ValueError) as error:  # a version mismatch is among them
         raise ClusterError(f"cannot join Ray at {address}: {' '.join(str(error).split())}") from error
 

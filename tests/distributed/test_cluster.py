@@ -1,0 +1,227 @@
+"""The same contract in this process and on real Ray actors, and the actors' faults."""
+
+import logging
+import os
+import sys
+import threading
+import types
+from dataclasses import dataclass
+
+import numpy as np
+import psutil
+import pytest
+
+import infocons_dist as ic
+from infocons_dist.distributed.jobs import Job
+from infocons_dist.files.dataset import Outcome, read_rows, rows_of
+from infocons_dist.flat.synthetic import draw_signs, make_scene
+from tests.distributed.drivers import eventually, is_alive, results, workers_under
+from tests.distributed.spots import SpotFinder, draw_spots, write_scenes
+
+
+@pytest.fixture(scope="module")
+def shared_actors():
+    with ic.Cluster(workers=2, patience=2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def actors(shared_actors):
+    shared_actors.coordinator.limit = None
+    shared_actors.coordinator.wait_for_workers()
+    return shared_actors
+
+
+@pytest.fixture(params=[0, 1, 2])
+def cluster(request):
+    if not request.param:
+        return ic.Cluster(workers=0)
+    actors = request.getfixturevalue("actors")
+    actors.coordinator.limit = request.param
+    return actors
+
+
+def rows(matches, finder):
+    return rows_of(Outcome("scene", matches), finder.pose_fields)
+
+
+def test_a_search_gives_the_same_bits_on_any_number_of_workers(cluster):
+    signs = draw_signs()
+    finder = ic.Finder([ic.Template(pixels, label=label) for label, pixels in signs.items()])
+    scene, _ = make_scene(signs, seed=3)
+    expected = finder.find(scene)
+    assert expected
+    assert rows(cluster.find(finder, scene), finder) == rows(expected, finder)
+
+
+def test_a_sweep_gives_the_same_dataset_on_any_number_of_workers(cluster, scenes, undisturbed, tmp_path):
+    heard = []
+    summary = cluster.sweep(SpotFinder(), scenes, tmp_path, on_scene=heard.append)
+    assert results(tmp_path) == undisturbed
+    assert (summary.done, summary.skipped, summary.failed, summary.matches) == (60, 0, 0, 60)
+    assert sorted(outcome.scene for outcome in heard) == sorted(map(str, scenes.iterdir()))
+
+
+def test_a_bad_scene_gets_an_error_row_and_can_be_tried_again(cluster, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # not where the workers started
+    write_scenes(tmp_path, 4)
+    intact = (tmp_path / "001.png").read_bytes()
+    (tmp_path / "001.png").write_bytes(intact[:200])
+    names = ["000.png", "001.png", "002.png", "003.png", "missing.png", "000.png"]
+    finder = SpotFinder(hazards={3: ["raise"]}, diary=tmp_path)
+
+    first = cluster.sweep(finder, names, "run")
+    errors = {row["scene"]: row["error"] for row in read_rows("run") if row["status"] == "error"}
+    assert (first.done, first.failed) == (2, 3)
+    assert errors.pop("001.png").startswith("001.png: ")
+    assert errors == {
+        "003.png": "ZeroDivisionError: asked for",
+        "missing.png": "missing.png: No such file or directory",
+    }
+
+    (tmp_path / "001.png").write_bytes(intact)
+    second = cluster.sweep(finder, names, "run")
+    assert (second.done, second.skipped, second.failed_before) == (0, 5, 3)
+    third = cluster.sweep(finder, names, "run", retry_failed=True)
+    assert (third.done, third.skipped, third.failed) == (2, 2, 1)
+    assert [row["status"] for row in results("run")] == ["none", "match", "match", "match", "none", "error"]
+
+
+def test_a_name_that_is_not_utf8_is_stored_and_resumed(cluster, tmp_path):
+    for number, path in enumerate(write_scenes(tmp_path, 2)):
+        os.rename(path, os.fsencode(tmp_path) + b"/caf\xe9%d.png" % number)  # noqa: PTH104
+    assert cluster.sweep(SpotFinder(), tmp_path, tmp_path / "run").done == 2
+    assert cluster.sweep(SpotFinder(), tmp_path, tmp_path / "run").skipped == 2
+
+
+def test_an_interrupted_sweep_keeps_what_was_done(cluster, scenes, undisturbed, tmp_path):
+    heard = []
+
+    def interrupt(outcome):
+        heard.append(outcome.scene)
+        if len(heard) == 7:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        cluster.sweep(SpotFinder(seconds=0.01), scenes, tmp_path, on_scene=interrupt)
+    assert {row["scene"] for row in read_rows(tmp_path)} == set(heard)
+    assert cluster.sweep(SpotFinder(), scenes, tmp_path).done == 53
+    assert results(tmp_path) == undisturbed
+
+
+def two_hills(x):
+    return np.logaddexp(-((x[0] - 1) ** 2) * 4, -((x[0] + 2) ** 2) * 4 - 1) - x[1] ** 2
+
+
+def test_maximize_records_its_maxima_and_reads_them_back(cluster, tmp_path):
+    bounds = {"shift": (-4, 4), "tilt": (-1, 2)}
+    expected = ic.Cluster(workers=0).maximize(two_hills, bounds, cells=8)
+    for _ in ("search", "read back"):
+        found = cluster.maximize(lambda x: two_hills(x), bounds, out=tmp_path, cells=8)
+        assert [(*one.x, one.log_likelihood) for one in found] == [(*one.x, one.log_likelihood) for one in expected]
+    assert [(row["rank"], round(row["shift"], 5)) for row in read_rows(tmp_path)] == [(1, 1), (2, -2)]
+    with pytest.raises(ic.InputError, match="other log_likelihood"):
+        cluster.maximize(lambda x: two_hills(x + 0.1), bounds, out=tmp_path, cells=8)
+
+
+def test_maximize_sees_data_that_changed_between_calls(cluster):
+    centre = np.zeros(1)
+
+    def log_likelihood(x):
+        return -((x - centre) ** 2).sum()
+
+    for centre[0] in (0.25, 0.5):
+        assert cluster.maximize(log_likelihood, [(0, 1)], cells=2)[0].x == pytest.approx(centre, abs=1e-6)
+
+
+def test_a_users_exception_arrives_as_itself(cluster):
+    with pytest.raises(IndexError):
+        cluster.maximize(lambda x: x[5], [(0, 1)])
+    assert len(cluster.find(SpotFinder(), draw_spots(2))) == 2
+
+
+def test_work_that_cannot_reach_the_workers_is_named(actors, monkeypatch):
+    lock = threading.Lock()
+    with pytest.raises(ic.InputError, match=r"cannot be sent.*lock"):
+        actors.maximize(lambda x: float(lock.locked()), [(0, 1)])
+    module = types.ModuleType("only_on_the_driver")
+    exec("def flat(x): return 0.0", module.__dict__)
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+    with pytest.raises(ic.InputError, match=r"cannot load the work.*only_on_the_driver"):
+        actors.maximize(module.flat, [(0, 1)])
+
+
+@dataclass
+class CountedModel:
+    loads = 0
+
+    def __setstate__(self, state):
+        CountedModel.loads += 1
+
+    def __getstate__(self):
+        return True
+
+
+def loads_so_far(model):
+    return lambda item: (os.getpid(), CountedModel.loads)
+
+
+def test_a_model_reaches_each_worker_once(actors):
+    model, seen = CountedModel(), set()
+    for _ in range(3):
+        actors.coordinator.map(Job(loads_so_far, model), 50, int, lambda index, result: seen.add(result))
+    assert [loads for _, loads in seen] == [1, 1]
+
+
+def test_work_in_flight_is_bounded(actors):
+    sent, ahead = [], []
+    job = Job(lambda model: abs)
+    actors.coordinator.map(job, 50_000, lambda index: sent.append(index) or 0, lambda *_: ahead.append(len(sent)))
+    assert max(count - done for done, count in enumerate(ahead)) < 10_000
+
+
+def test_a_scene_that_kills_its_worker_three_times_gets_an_error_row(actors, scenes, undisturbed, tmp_path):
+    finder = SpotFinder(hazards={30: ["die"] * 9, 50: ["die"]}, diary=tmp_path)
+    assert actors.sweep(finder, scenes, tmp_path / "run").failed == 1
+    assert finder.runs_of(30) == 3
+    (failed,) = [row for row in results(tmp_path / "run") if row not in undisturbed]
+    assert "030.png: it killed its worker 3 times" in failed["error"]
+    assert len(results(tmp_path / "run")) == len(undisturbed)
+
+
+def test_a_search_survives_a_death(actors, tmp_path):
+    finder = SpotFinder(hazards={2: ["die"]}, diary=tmp_path)
+    assert rows(actors.find(finder, draw_spots(2)), finder) == rows(SpotFinder().find(draw_spots(2)), finder)
+    assert finder.runs_of(2) == 2
+
+
+def test_hung_workers_are_replaced_even_if_all_hang(actors, scenes, undisturbed, tmp_path):
+    hung = workers_under(psutil.Process())
+    finder = SpotFinder(hazards={0: ["stop"], 1: ["wait 1000"]}, diary=tmp_path)
+    actors.sweep(finder, scenes, tmp_path / "run")
+    assert results(tmp_path / "run") == undisturbed
+    actors.coordinator.wait_for_workers()
+    eventually(lambda: len(hung) == 2 and not any(map(is_alive, hung)))
+
+
+def test_a_slow_scene_outlasts_the_deadline_and_is_counted_once(actors, scenes, undisturbed, tmp_path, caplog):
+    finder = SpotFinder(hazards={1: ["wait 8"] + ["wait 1000"] * 9}, diary=tmp_path)
+    with caplog.at_level(logging.WARNING, "infocons_dist"):
+        actors.sweep(finder, scenes, tmp_path / "run")
+    assert "no answer from" in caplog.text
+    assert results(tmp_path / "run") == undisturbed  # no copy could finish, so this is the first run's answer
+
+
+def test_misuse_is_refused(actors, scenes):
+    with pytest.raises(ic.InputError, match="open already"):
+        ic.Cluster(workers=1)
+    with pytest.raises(ic.InputError, match="own callback"):
+        actors.sweep(SpotFinder(), scenes, on_scene=lambda outcome: actors.find(SpotFinder(), outcome.scene))
+    with pytest.raises(ic.InputError, match="paths or URIs, not ndarray"):
+        actors.sweep(SpotFinder(), [draw_spots(1)])
+    with pytest.raises(ic.InputError, match="workers must be"):
+        ic.Cluster(workers=-1)
+    with ic.Cluster(workers=0) as closed:
+        pass
+    with pytest.raises(ic.InputError, match="closed"):
+        closed.find(SpotFinder(), draw_spots(1))
