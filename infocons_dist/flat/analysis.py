@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 from scipy.interpolate import CubicSpline
+from scipy.linalg import eigvalsh
 
 from infocons_dist.flat import surfaces
 from infocons_dist.flat.information import CONTRACTION, POSITION, ROTATION, Information
@@ -24,7 +25,7 @@ EDGE_SLOPE = 0.25  # a pixel is on an edge if its gradient is this share of the 
 POOR_CHANCE_SCORE = 0.8
 POOR_PRECISION = 0.5  # pixels
 LOOKS_THE_SAME = 0.95  # correlation coefficient
-_GRID_BLUR = 1.0  # pixels; a motion that this blur hides is seen only through the pixel grid
+_GRID_BLUR = 1.0  # pixels; it takes out the stairs that the pixel grid puts on a round outline
 _ROUND = 0.01  # of its variance, the most that turning changes a round object
 _CHECKED_SIDE = 96
 
@@ -68,7 +69,8 @@ class Analysis:
     @cached_property
     def edges(self) -> Edges:
         """What an edge-based method keeps (section 6)."""
-        steepness = np.sum(_gradient(self._picture.values) ** 2, axis=(0, 3))
+        channels = np.moveaxis(self._picture.values, 2, 0)
+        steepness = np.sum([np.sum(_gradient(channel) ** 2, axis=0) for channel in channels], axis=0)
         on_edge = steepness >= EDGE_SLOPE**2 * steepness.max()
         on_object = on_edge | (self._picture.mask > 0)
         return Edges(float(steepness[on_edge].sum() / steepness.sum()), float(on_edge.sum() / on_object.sum()))
@@ -179,19 +181,14 @@ def _information(values: Array, mask: Array, noise: float, in_clutter: bool = Fa
     if in_clutter:
         values = values - np.tensordot(mask, values, 2) / mask.sum()
     smooth = ndimage.gaussian_filter(values, (_GRID_BLUR, _GRID_BLUR, 0), mode="nearest")
-    motion = np.sqrt([np.sum(mask * np.sum(flow**2, axis=0)) / mask.sum() for flow in _flows(mask.shape)])
-    fisher = _fisher(values, weights)
-    visibility = _seen_by_both(fisher / np.outer(motion, motion), _fisher(smooth, weights) / np.outer(motion, motion))
+    flows = _flows(mask.shape)
+    motion = np.tensordot(flows * mask, flows, ([1, 2, 3], [1, 2, 3])) / mask.sum()
+    fisher = _fisher(values, flows, weights)
+    visibility = fisher / eigvalsh(fisher, motion)[-1]
     if _is_round(Picture(smooth * counted[..., None], counted, False)):
         visibility[2, :] = visibility[:, 2] = 0  # all that would tell its rotation is the pixel grid
     energy = float(np.sum(values**2 * counted[..., None]))
     return Information(fisher / noise**2, energy, float(mask.sum()), noise, visibility, motion)
-
-
-def _seen_by_both(first: Array, second: Array) -> Array:
-    """The harmonic mean of two information matrices, each scaled to a largest eigenvalue of 1."""
-    inverses = [np.linalg.inv(matrix / np.linalg.norm(matrix, 2) + 1e-9 * np.eye(6)) for matrix in (first, second)]
-    return np.linalg.inv(np.mean(inverses, axis=0)).astype(np.float64)
 
 
 def _is_round(picture: Picture) -> bool:
@@ -214,20 +211,21 @@ def _flows(shape: tuple[int, ...]) -> Array:
 
 
 def _gradient(values: Array) -> Array:
-    """(2, h, w, channels), from the cubic spline through the pixels. Central differences would flatten edges."""
+    """Along x and along y, from the cubic spline through the pixels. Central differences would flatten edges."""
     knots = {axis: np.arange(values.shape[axis]) for axis in (1, 0)}
     return np.array([CubicSpline(at, values, axis)(at, 1) for axis, at in knots.items()])
 
 
-def _fisher(values: Array, weights: Array | None) -> Array:
+def _fisher(values: Array, flows: Array, weights: Array | None) -> Array:
     """Eq. 6 for unit noise. Given `weights`, over those pixels only, less what gain and offsets could explain."""
-    slopes = np.einsum("pahw,ahwc->phwc", _flows(values.shape[:2]), _gradient(values))
-    if weights is None:
-        return np.tensordot(slopes, slopes, ([1, 2, 3], [1, 2, 3]))
-    rows = np.concatenate([slopes, values[None]])
-    rows -= np.einsum("phwc,hw->pc", rows, weights)[:, None, None] / weights.sum()
-    joint = np.tensordot(rows * weights[..., None], rows, ([1, 2, 3], [1, 2, 3]))
-    return np.asarray(joint[:6, :6] - np.outer(joint[6, :6], joint[6, :6]) / joint[6, 6])
+    joint = np.zeros((7, 7))  # the pose, then the gain
+    for channel in np.moveaxis(values, 2, 0):
+        rows = np.concatenate([np.einsum("pahw,ahw->phw", flows, _gradient(channel)), channel[None]]).reshape(7, -1)
+        if weights is not None:
+            rows -= rows @ weights.reshape(-1, 1) / weights.sum()
+            rows *= np.sqrt(weights.ravel())
+        joint += rows @ rows.T
+    return joint[:6, :6] - (0 if weights is None else np.outer(joint[6, :6], joint[6, :6]) / joint[6, 6])
 
 
 @cache

@@ -14,6 +14,7 @@ from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.linalg import eigh
 
 from infocons_dist.flat.pose import FlatPose
 
@@ -31,8 +32,8 @@ class Information:
     energy: float
     area: float  # pixels
     noise: float  # sigma
-    visibility: NDArray[np.float64]  # `fisher` without the pixel grid's part, for equal motions, at most 1
-    motion: NDArray[np.float64]  # how far one unit of each parameter moves the object's pixels
+    visibility: NDArray[np.float64]  # `fisher` scaled to be at most `motion`, without a round object's rotation
+    motion: NDArray[np.float64]  # the quadratic form of how far a change of pose moves the object's pixels
     names: tuple[str, ...] = FlatPose._fields
 
     def about(self, *names: str) -> Self:
@@ -40,19 +41,20 @@ class Information:
         places = [self.names.index(name) for name in names]
         block = np.ix_(places, places)
         return replace(
-            self, fisher=self.fisher[block], visibility=self.visibility[block], motion=self.motion[places], names=names
+            self, fisher=self.fisher[block], visibility=self.visibility[block], motion=self.motion[block], names=names
         )
 
     @property
     def undetermined(self) -> tuple[str, ...]:
         """The parameters that take part in a motion which leaves the object as it is."""
-        parts = np.linalg.norm(self._motions(seen=False), axis=1)
+        in_pixels = self._motions(seen=False) * np.sqrt(np.diag(self.motion))[:, None]
+        parts = np.linalg.norm(np.linalg.qr(in_pixels)[0], axis=1)
         return tuple(name for name, part in zip(self.names, parts, strict=True) if part > _LEAST_PART)
 
     @property
     def bounds(self) -> dict[str, float]:
         """The Cramer-Rao bound on each standard deviation (Eq. 7); infinite where it is undetermined."""
-        seen = self._motions(seen=True) / self.motion[:, None]
+        seen = self._motions(seen=True)
         deviations = np.sqrt(np.diag(seen @ np.linalg.solve(seen.T @ self.fisher @ seen, seen.T)))
         return dict(zip(self.names, deviations.tolist(), strict=True)) | dict.fromkeys(self.undetermined, math.inf)
 
@@ -81,5 +83,5 @@ class Information:
         return math.prod(_OUTER_SCALES.get(name, math.sqrt(self.area)) for name in self.names) / self.coherence_volume
 
     def _motions(self, seen: bool) -> NDArray[np.float64]:
-        shares, motions = np.linalg.eigh(self.visibility)
-        return motions[:, (shares > _LEAST_SHARE) == seen]
+        shares, motions = eigh(self.visibility, self.motion)
+        return np.asarray(motions[:, (shares > _LEAST_SHARE) == seen])

@@ -160,6 +160,10 @@ def test_good_templates_have_no_warning():
     assert [analysis_of(pixels).warnings for pixels in (texture(48), draw_signs()["voltage"], icon)] == [[], [], []]
 
 
+def test_a_long_thin_template_determines_its_whole_pose():
+    assert analysis_of(np.random.default_rng(0).random((5, 900))).in_clutter.undetermined == ()
+
+
 def test_width_resamples_the_object():
     own, doubled = (analyze(Template(blobs(UNEVEN)), 2, width).total for width in (None, 2 * SIDE))
     assert doubled.area == 4 * own.area
