@@ -84,7 +84,18 @@ class Coordinator:
             self.map(job, len(tasks), tasks.__getitem__, keep)
             return results
 
-        return solve(problem, map_tasks)
+        with self._turn:
+            answers = solve(problem, map_tasks)
+            self._forget_job()
+        return answers
+
+    def _forget_job(self) -> None:
+        """Frees the scene everywhere. The next one then reuses its memory, which is far faster than fresh pages."""
+        self._job = None
+        for member in self._pool.members:
+            if member.job_number is not None:
+                member.job_number = None
+                member.actor.forget_job.remote()
 
     def map(
         self,
@@ -128,7 +139,6 @@ class Coordinator:
         if self._model is None or self._model.value is not job.model:
             self._model = _Shared(job.model, next(self._numbers), _put(job.model))
         if self._job is None or self._job.value is not job:
-            self._job = None  # the store can use the last scene's memory again
             self._job = _Shared(job, next(self._numbers), _put(replace(job, model=None)))
 
     def _dispatch(self, backlog: Backlog, item_at: Callable[[int], Any]) -> None:

@@ -26,6 +26,15 @@ from infocons_dist.distributed.jobs import ONE_THREAD, ClusterError
 log = logging.getLogger(__name__)
 
 _NO_REPORTS = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_USAGE_STATS_REPORT_URL": ""}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # loopback only, on Linux too
+    "RAY_AUTH_MODE": "token",
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_free_objects_period_milliseconds": "0",  # at once, so that the next scene gets the same warm pages
+    "RAY_task_events_report_interval_ms": "0",  # only a dashboard would read these two
+    "RAY_enable_metrics_collection": "0",
+    "SPT_NOENV": "1",  # or a process's title overwrites its environment, by which the reaper knows it
+}
 
 
 @contextmanager
@@ -55,9 +64,7 @@ def _check_same_cluster(address: str | None) -> None:
 
 
 def _start_private(cpus: int, folder: str) -> None:
-    os.environ.update(ONE_THREAD, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_ENABLE_UV_RUN_RUNTIME_ENV="0")
-    os.environ.update(RAY_AUTH_MODE="token", RAY_AUTH_TOKEN=secrets.token_hex(32))
-    os.environ.update({reaper.MARK: folder}, SPT_NOENV="1")  # or a process's title overwrites its environment
+    os.environ.update(_PRIVATE | ONE_THREAD | {"RAY_AUTH_TOKEN": secrets.token_hex(32), reaper.MARK: folder})
     _reload_settings()
     with (
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # Ray read the variable when it was imported

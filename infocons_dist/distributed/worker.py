@@ -46,11 +46,14 @@ class Worker:
     def greet(self) -> Greeting:
         return Greeting(f"process {os.getpid()} on {ray.util.get_node_ip_address()}", versions())
 
+    def forget_job(self) -> None:
+        self._job_number = self._run_item = None
+
     def run(self, job_number: int, batch: bytes, job: Job | None = None, *model: Any) -> bytes:
         """`job` and `model` come only with the first call that needs them."""
         called = time.perf_counter()
         if job is not None:
-            self._job_number = self._run_item = None  # frees the last scene first
+            self.forget_job()
             self._model = model[0] if model else self._model
             self._job_number, self._run_item = job_number, replace(job, model=self._model).start()
         if self._run_item is None or job_number != self._job_number:
