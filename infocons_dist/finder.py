@@ -10,34 +10,29 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
-from infocons_dist.files.images import pixels_of, read_image
-from infocons_dist.flat.catalogue import Catalogue
-from infocons_dist.flat.pose import FlatPose
-from infocons_dist.flat.problem import FlatProblem
 from infocons_dist.flat.space import AffineSpace
-from infocons_dist.flat.template import Template
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.errors import InputError
+from infocons_dist.search.family import Model, Space
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import Problem
 from infocons_dist.search.threads import solve_here
 
-Scene = str | PathLike[str] | NDArray[Any] | Image.Image
+Scene = str | PathLike[str] | Any  # a path, or what the model family takes: an array or a Pillow image
 
 
 class Finder:
     """Finds `models` anywhere in `space`. `priors` weighs the classes by label; those it leaves out weigh 1."""
 
     def __init__(
-        self, models: Iterable[Template], space: AffineSpace | None = None, priors: Mapping[str, float] | None = None
+        self, models: Iterable[Model], space: Space | None = None, priors: Mapping[str, float] | None = None
     ) -> None:
-        self.models = tuple(models)
-        self.space = space or AffineSpace()
+        self.models = tuple(sorted(models, key=lambda model: model.label))  # so that their order decides nothing
+        self.space: Space = space or AffineSpace()
         self.priors = dict(priors or {})
         _check_labels(self.labels)
-        self._catalogue = Catalogue(self.models, self.space, log_priors(self.labels, self.priors))
+        self._catalogue = self.space.prepare(self.models, log_priors(self.labels, self.priors))
 
     def find(self, scene: Scene, max_matches: int | None = None, false_alarms: float = 0.01) -> list[Match]:
         """The objects in `scene`, most significant first.
@@ -47,18 +42,16 @@ class Finder:
         """
         return solve_here(self.problem(self.read(scene), Query(max_matches, false_alarms)))
 
-    def read(self, scene: Scene) -> NDArray[Any]:
+    def read(self, scene: Scene) -> Any:
         """The scene in the form that `problem` takes."""
-        if isinstance(scene, str | PathLike):
-            return read_image(scene)
-        return pixels_of(scene) if isinstance(scene, Image.Image) else np.asarray(scene)
+        return self._catalogue.read(scene)
 
-    def problem(self, scene: NDArray[Any], query: Query) -> Problem[Any, Any, Match]:
-        return FlatProblem(self._catalogue, scene, query)
+    def problem(self, scene: Any, query: Query) -> Problem[Any, Any, Match]:
+        return self._catalogue.problem(scene, query)
 
     def outline(self, label: str, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
         """The model's contours under a match's matrix: closed polygons, each (n, 2) in scene pixels."""
-        return [points @ matrix[:, :2].T + matrix[:, 2] for points in self.models[self.labels.index(label)].contours]
+        return self._catalogue.outline(self.labels.index(label), matrix)
 
     @property
     def labels(self) -> list[str]:
@@ -66,14 +59,14 @@ class Finder:
 
     @property
     def pose_fields(self) -> tuple[str, ...]:
-        return FlatPose._fields
+        return self._catalogue.pose_fields
 
     @cached_property
     def description(self) -> dict[str, Any]:
         """All that decides the results, as JSON data. Finders that agree on it find the same."""
         digests = json.dumps(sorted((model.label, model.digest) for model in self.models))
         models = {"labels": sorted(self.labels), "fingerprint": hashlib.sha256(digests.encode()).hexdigest()}
-        return {"kind": "flat", "models": models, "space": self.space.description, "priors": self.priors}
+        return {"kind": self._catalogue.kind, "models": models, "space": self.space.description, "priors": self.priors}
 
     def __repr__(self) -> str:
         return f"Finder({self.labels}, {self.space})"

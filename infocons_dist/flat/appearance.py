@@ -11,7 +11,7 @@ from infocons_dist.flat.pyramid import octaves_of
 from infocons_dist.flat.space import AffineSpace
 from infocons_dist.flat.template import Template
 
-BAND = Look(channels=1, blur=0.64, chroma=2.0, flatness=0.3, rim=0.5)
+BAND = Look(channels=1, blur=0.64, chroma=2.0, flatness=0.3, rim=0.5, far=1.0, efar=1.0, power=0.0)
 MOST_SAMPLES = 1 << 20
 WIDEST_SPACING = 1.25  # in scene pixels, between the samples that give the final pose
 
@@ -58,7 +58,7 @@ class Appearance:
         affines[..., 2] += (self.extent - 1) / 2
         work = new_work(grid)
         out = np.empty((len(affines), self.channels + 1, work.shape[1]), np.float32)
-        look = BAND._replace(channels=self.channels, blur=0.0 if sharp else BAND.blur)
+        look = BAND._replace(channels=self.channels, blur=0.0 if sharp else BAND.blur, rim=0.5 if sharp else BAND.rim)
         view(self.octaves, affines / 2**self.skip, look, False, grid, work, out)
         planes = picture(out, grid)
         return planes[:, :-1], planes[:, -1]

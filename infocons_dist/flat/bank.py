@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from infocons_dist.flat.appearance import Appearance
 from infocons_dist.flat.geometry import Doubles, affines_of
-from infocons_dist.flat.kernels.lanes import MOST_LANES
+from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.kernels.patch import Floats
 from infocons_dist.flat.kernels.scan import BLOCK, Filters
 from infocons_dist.flat.lattice import Steps, centres, shapes_of

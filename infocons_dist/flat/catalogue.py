@@ -24,9 +24,8 @@ class Catalogue:
     def __init__(
         self, templates: Sequence[Template], space: AffineSpace, log_priors: Doubles, channels: int = 3
     ) -> None:
-        order = sorted(range(len(templates)), key=lambda index: templates[index].label)
-        self.templates = [templates[index] for index in order]
-        self.log_priors = log_priors[order]
+        self.templates = templates
+        self.log_priors = log_priors
         self.space = space
         self.appearances = [Appearance(template, space, channels) for template in self.templates]
         self.channels = max(appearance.channels for appearance in self.appearances)
@@ -36,7 +35,6 @@ class Catalogue:
         self.ladders = Ladders(self.appearances, [member.spacing for member in members], space)
         self.lookalikes = lookalikes_of(self.appearances, space)
         self.footprints = Footprints(self.templates, self.appearances)
-        self.grey = Catalogue(templates, space, log_priors, 1) if self.channels == 3 else None
 
 
 def _alike_in_spacing(appearances: Sequence[Appearance]) -> list[dict[int, float]]:

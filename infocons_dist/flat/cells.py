@@ -10,7 +10,7 @@ import numpy as np
 from infocons_dist.flat.appearance import BAND
 from infocons_dist.flat.bank import Bank
 from infocons_dist.flat.geometry import frozen
-from infocons_dist.flat.kernels.lanes import MOST_LANES
+from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.kernels.patch import SPARE, Octaves, grid_of, new_work, view
 from infocons_dist.flat.kernels.scan import respond, scan
 from infocons_dist.flat.ladder import Candidates, candidates_of
@@ -72,7 +72,7 @@ class Scan:
         self._grid = grid = grid_of(window.width + 2 * self._margin, window.height + 2 * self._margin)
         self._work, level = new_work(grid), window.level
         x, y = (window.left + window.width / 2) * level - 0.5, (window.top + window.height / 2) * level - 0.5
-        look = BAND._replace(channels=bank.channels, flatness=BAND.flatness)
+        look = BAND._replace(channels=bank.channels, rim=0.5, flatness=BAND.flatness)
         view(scene, np.array([[[level, 0, x], [0, level, y]]]), look, True, grid, self._work, _NO_COPY)
         lanes = np.empty((4, (len(bank.filters.taps) + 4) * MOST_LANES), np.float32)
         peaks = np.empty(window.width * window.height + 1, np.int64)

@@ -1,11 +1,17 @@
-"""Arrays as users bring them, and the channels that the search works on."""
+"""Arrays as users bring them."""
 
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
 
+from infocons_dist.files.images import pixels_of
 from infocons_dist.search.errors import InputError
+
+
+def as_array(image: ArrayLike | Image.Image) -> NDArray[Any]:
+    return pixels_of(image) if isinstance(image, Image.Image) else np.asarray(image)
 
 
 def split_alpha(image: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:

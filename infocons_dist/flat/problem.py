@@ -39,8 +39,6 @@ class FlatProblem:
         self._catalogue, self._query = catalogue, query
         self._colour, alpha = split_alpha(scene)
         self._weights = None if alpha is None or alpha.min() == alpha.max() else alpha / np.float32(alpha.max())
-        if self._colour.shape[2] == 1 and catalogue.channels == 3:
-            self._catalogue = catalogue.grey
         self._lock = threading.Lock()
         self._octaves: Octaves | None = None
 

@@ -1,10 +1,14 @@
 """The affine poses that a search covers."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from infocons_dist.search.errors import InputError
+
+if TYPE_CHECKING:
+    from infocons_dist.flat.family import FlatFamily
 
 Range = tuple[float, float]
 
@@ -43,6 +47,11 @@ class AffineSpace:
         object.__setattr__(self, "stretch", float(self.stretch))
         if self.polarity not in ("same", "either"):
             raise InputError(f"polarity must be 'same' or 'either', not {self.polarity!r}")
+
+    def prepare(self, models: Sequence[Any], log_priors: Any) -> "FlatFamily":
+        from infocons_dist.flat.family import FlatFamily  # loads the kernels
+
+        return FlatFamily(models, self, log_priors)
 
     def scale_for(self, mask_width: float) -> Range:
         """The scale bounds of a template whose mask is this wide."""

@@ -11,8 +11,9 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from infocons_dist.files.images import pixels_of, read_image
-from infocons_dist.flat.pixels import split_alpha
+from infocons_dist.files.images import read_image
+from infocons_dist.files.locations import name_of
+from infocons_dist.flat.pixels import as_array, split_alpha
 from infocons_dist.search.errors import InputError
 
 SMALLEST_SIDE = 5
@@ -29,7 +30,7 @@ class Template:
     def __init__(self, pixels: ArrayLike | Image.Image, mask: ArrayLike | None = None, label: str = "object") -> None:
         self.label = str(label)
         try:
-            colour, alpha = split_alpha(pixels_of(pixels) if isinstance(pixels, Image.Image) else np.asarray(pixels))
+            colour, alpha = split_alpha(as_array(pixels))
             self.mask = _weights(colour, alpha, mask)
             self.pixels = _masked(colour, self.mask)
             self._check()
@@ -42,7 +43,7 @@ class Template:
         """The label is the file's stem, and alpha is the mask."""
         pixels = read_image(path)
         try:
-            return cls(pixels, label=PurePath(path).stem)
+            return cls(pixels, label=PurePath(name_of(path)).stem)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 

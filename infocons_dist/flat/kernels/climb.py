@@ -12,9 +12,9 @@ from numba import types
 from numpy.typing import NDArray
 
 from infocons_dist.flat.kernels import fit as fitting
-from infocons_dist.flat.kernels.compiler import kernel, reads, step, writes
+from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.flat.kernels.fit import Doubles, Fit
-from infocons_dist.flat.kernels.lanes import LANES, load, store
+from infocons_dist.compiled.lanes import LANES, load, store
 from infocons_dist.flat.kernels.patch import LOOK, OCTAVES, WEIGHT, Floats, Grid, Look, Octaves, band_pass, look_at
 
 RUNG = np.dtype(
@@ -265,5 +265,14 @@ def climb(
         if wanted[index] < 0:
             continue
         rung = rungs[wanted[index]]
-        own = Look(rung.channels, look.blur * (rung.slot < BANDS), look.chroma, look.flatness, look.rim)
+        own = Look(
+            rung.channels,
+            look.blur * (rung.slot < BANDS),
+            look.chroma,
+            look.flatness,
+            0.5,
+            look.far,
+            look.efar,
+            look.power,
+        )
         _climb_one(octaves, planes[rung.offset :], rung, own, effort, candidates[index], scratch, precisions[index])

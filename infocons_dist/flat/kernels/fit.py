@@ -11,8 +11,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from infocons_dist.flat.kernels.compiler import kernel, reads, step, writes
-from infocons_dist.flat.kernels.lanes import LANES, MOST_LANES, Lanes, load, splat, store, total
+from infocons_dist.compiled.compiler import kernel, reads, step, writes
+from infocons_dist.compiled.lanes import LANES, MOST_LANES, Lanes, load, splat, store, total
 from infocons_dist.flat.kernels.patch import ENERGY, GRID, SHARE, SPARE, WEIGHT, Floats, Grid, box_sum, coordinates
 
 Doubles = NDArray[np.float64]

@@ -11,8 +11,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from infocons_dist.flat.kernels.compiler import kernel, reads, step, writes
-from infocons_dist.flat.kernels.lanes import (
+from infocons_dist.compiled.compiler import kernel, reads, step, writes
+from infocons_dist.compiled.lanes import (
     LANES,
     MOST_LANES,
     Lanes,
@@ -61,11 +61,14 @@ class Look(NamedTuple):
     chroma: float  # the weight of chroma against luminance
     flatness: float  # the share of the surrounding energy that is added to the local one
     rim: float
+    far: float
+    efar: float
+    power: float
 
 
 OCTAVES = types.NamedTuple([reads("u1"), reads("f4"), reads("i8", 2), types.int64, types.float64], Octaves)
 GRID = types.NamedUniTuple(types.int64, 4, Grid)
-LOOK = types.NamedTuple([types.int64, *[types.float64] * 4], Look)
+LOOK = types.NamedTuple([types.int64, *[types.float64] * 7], Look)
 
 
 def grid_of(width: int, height: int) -> Grid:
@@ -135,6 +138,8 @@ def _weigh(octaves: Octaves, affine: Any, rim: float, grid: Grid, work: Floats) 
         u, v = coordinates(grid, at)
         across, down = u * xu + v * xv + x, u * yu + v * yv + y
         inside = smaller(smaller(across + 0.5, right - across), smaller(down + 0.5, bottom - down)) * fade
+        if rim > 0.6:
+            inside = inside * 1.3 - 0.3
         if octaves.known_plane >= 0:
             inside = smaller(inside, (load(weight, at) - 0.5) * 2.5)
         border = smaller((grid.width - 1) / 2 - larger(u, 0 - u), (grid.height - 1) / 2 - larger(v, 0 - v))
@@ -159,18 +164,18 @@ def _blur_along(source: Floats, offset: int, variance: float, grid: Grid, out: F
 
 
 @step
-def _sum_along(source: Floats, offset: int, grid: Grid, out: Floats) -> None:
+def _sum_along(source: Floats, offset: int, far: float, grid: Grid, out: Floats) -> None:
     _clear_guards(source, grid)
     for at in range(grid.start, grid.end, LANES):
         near = load(source, at - offset) + load(source, at + offset)
-        store(out, at, near + (load(source, at - 2 * offset) + load(source, at + 2 * offset)) + load(source, at))
+        store(out, at, near + (load(source, at - 2 * offset) + load(source, at + 2 * offset)) * far + load(source, at))
 
 
 @step
-def box_sum(plane: Floats, grid: Grid, work: Floats) -> None:
+def box_sum(plane: Floats, grid: Grid, work: Floats, far: float = 1.0) -> None:
     """Replace each sample by the sum of the 5x5 around it."""
-    _sum_along(plane, grid.width, grid, work[BETWEEN])
-    _sum_along(work[BETWEEN], 1, grid, plane)
+    _sum_along(plane, grid.width, far, grid, work[BETWEEN])
+    _sum_along(work[BETWEEN], 1, far, grid, plane)
 
 
 @step
@@ -198,14 +203,14 @@ def _remove_local_means(look: Look, grid: Grid, work: Floats) -> float:
         store(share, at, load(weight, at))
         store(energy, at, 0)
         weights += load(weight, at)
-    box_sum(share, grid, work)
+    box_sum(share, grid, work, look.far)
     for at in range(grid.start, grid.end, LANES):
         store(share, at, 1 / larger(load(share, at), 1e-6))
     for channel in range(look.channels):
         plane, gain = work[channel], look.chroma if channel else 1.0
         for at in range(grid.start, grid.end, LANES):
             store(local, at, load(plane, at) * load(weight, at))
-        box_sum(local, grid, work)
+        box_sum(local, grid, work, look.far)
         for at in range(grid.start, grid.end, LANES):
             detail = where_above(load(share, at), 1e3, 0, (load(plane, at) - load(local, at) * load(share, at)) * gain)
             power = detail * detail * load(weight, at)
@@ -233,12 +238,18 @@ def band_pass(look: Look, faintest: float, whole_scene: bool, grid: Grid, work: 
     comes out nearly white, and a shadow or an occluder counts for no more than its area.
     """
     mean_energy = _remove_local_means(look, grid, work)
-    box_sum(work[ENERGY], grid, work)
+    box_sum(work[ENERGY], grid, work, look.efar)
     if whole_scene:
         _surrounding_energy(grid, work)
     for at in range(grid.start, grid.end, LANES):
-        around = load(work[SPARE], at) * (1 / 25) if whole_scene else splat(mean_energy)
-        gain = 1 / sqrt(load(work[ENERGY], at) * load(work[SHARE], at) + around * look.flatness + faintest)
+        around = load(work[SPARE], at) * (1 / (3 + 2 * look.efar) ** 2) if whole_scene else splat(mean_energy)
+        gain = 1 / sqrt(
+            load(work[ENERGY], at) * load(work[SHARE], at) * ((3 + 2 * look.far) / (3 + 2 * look.efar)) ** 2
+            + around * look.flatness
+            + faintest
+        )
+        if not whole_scene and look.power > 0:
+            gain = sqrt(gain)
         if whole_scene:
             gain *= load(work[WEIGHT], at)
         for channel in range(look.channels):

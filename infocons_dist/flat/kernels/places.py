@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.flat.kernels.climb import CANDIDATE
-from infocons_dist.flat.kernels.compiler import kernel, reads, step, writes
+from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.flat.kernels.fit import Doubles
 
 MAP, POINTS = 32, 64

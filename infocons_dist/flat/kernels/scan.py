@@ -10,8 +10,8 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from infocons_dist.flat.kernels.compiler import kernel, reads, step, writes
-from infocons_dist.flat.kernels.lanes import LANES, Lanes, larger, load, smaller, splat, store
+from infocons_dist.compiled.compiler import kernel, reads, step, writes
+from infocons_dist.compiled.lanes import LANES, Lanes, larger, load, smaller, splat, store
 from infocons_dist.flat.kernels.patch import GRID, SPARE, Floats, Grid
 
 BLOCK = 4  # rows of a matrix that share one pass over the inputs; matrices are stored as (rows / 4, columns, 4)

@@ -1,8 +1,10 @@
 """How kernels are compiled: once, for one signature, cached on disk and free of the GIL."""
 
+import hashlib
 import logging
 from collections.abc import Callable
 from functools import cache
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
@@ -29,10 +31,18 @@ def _announce() -> None:
     logging.getLogger("infocons_dist").info("Compiling the search for this processor; later runs skip this.")
 
 
+@cache
+def _edition(folder: Path) -> str:
+    """Numba notices a change only in a kernel's own file. With this in its name, a change to its steps counts too."""
+    sources = sorted({*folder.glob("*.py"), *Path(__file__).parent.glob("*.py")})
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sources)).hexdigest()[:12]
+
+
 def kernel(*arguments: Any) -> Callable[[Function], Function]:
     """A function that Python calls, with these argument types."""
 
     def compile_now(function: Function) -> Function:
+        function.__qualname__ += f"_{_edition(Path(function.__code__.co_filename).parent)}"
         with event.install_listener("numba:compile", _Announcer()):
             return cast(Function, numba.njit(arguments, cache=True, **_OPTIONS)(function))
 
@@ -51,7 +61,3 @@ def reads(dtype: Any, dimensions: int = 1) -> Any:
 
 def writes(dtype: Any, dimensions: int = 1) -> Any:
     return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
-
-
-def record(dtype: Any) -> Any:
-    return numba.from_dtype(dtype)

@@ -1,0 +1,1 @@
+"""What the model families' kernels are built with. It knows neither family."""

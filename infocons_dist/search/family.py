@@ -1,0 +1,41 @@
+"""What a model family gives to a Finder."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infocons_dist.search.match import Match, Query
+from infocons_dist.search.problem import Problem
+
+
+class Model(Protocol):
+    label: str
+
+    @property
+    def digest(self) -> str:
+        """A fingerprint of all that the search uses, but the label."""
+
+
+class Family(Protocol):
+    """Models and a space, fully prepared. It is pickled to the workers, where its arrays are read-only."""
+
+    kind: str
+    pose_fields: tuple[str, ...]
+
+    def read(self, scene: Any) -> Any:
+        """A path, or a scene as users hold it, in the form that `problem` takes."""
+
+    def problem(self, scene: Any, query: Query) -> Problem[Any, Any, Match]: ...
+
+    def outline(self, model: int, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]: ...
+
+
+class Space(Protocol):
+    @property
+    def description(self) -> dict[str, Any]:
+        """The bounds as JSON data."""
+
+    def prepare(self, models: Sequence[Any], log_priors: NDArray[np.float64]) -> Family:
+        """`models` come sorted by label. Those of another family are refused."""
