@@ -1,8 +1,9 @@
 """Searches, sweeps and a user's own likelihood, on Ray actors or in this process."""
 
 import threading
+import weakref
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -40,27 +41,12 @@ class Cluster:
             raise InputError("an address names a running cluster, and needs at least one worker")
         if not patience > 0:
             raise InputError(f"patience must be above 0 seconds, not {patience}")
-        self._resources = ExitStack()
-        self._is_closed = False
-        self._coordinator = None if workers == 0 else self._start(workers and int(workers), address, patience)
-
-    def _start(self, workers: int | None, address: str | None, patience: float) -> "Coordinator":
-        from infocons_dist.distributed.coordinator import Coordinator
-        from infocons_dist.distributed.startup import ray_session
-
-        if not _RAY_IN_USE.acquire(blocking=False):
-            raise ClusterError("this process has a Cluster open already; use that one, or close it first")
         with ExitStack() as stack:
-            stack.callback(_RAY_IN_USE.release)
-            stack.enter_context(ray_session(address, workers or thread_count()))
-            coordinator = Coordinator(workers, patience)
-            stack.callback(coordinator.close)
-            self._resources = stack.pop_all()
-        return coordinator
+            self._coordinator = None if workers == 0 else _start(stack, workers and int(workers), address, patience)
+            self._finalizer = weakref.finalize(self, stack.pop_all().close)
 
     def close(self) -> None:
-        self._is_closed = True
-        self._resources.close()
+        self._finalizer()
 
     def __enter__(self) -> Self:
         return self
@@ -71,7 +57,7 @@ class Cluster:
     @property
     def coordinator(self) -> "Coordinator | None":
         """None when the work is done in this process."""
-        if self._is_closed:
+        if not self._finalizer.alive:
             raise ClusterError("this Cluster is closed")
         return self._coordinator
 
@@ -136,6 +122,17 @@ class Cluster:
             return
         for scene in scenes:
             on_scene(outcome_of(scene, partial(self._find, finder, query, scene)))
+
+
+def _start(stack: ExitStack, workers: int | None, address: str | None, patience: float) -> "Coordinator":
+    from infocons_dist.distributed.coordinator import Coordinator
+    from infocons_dist.distributed.startup import ray_session
+
+    if not _RAY_IN_USE.acquire(blocking=False):
+        raise ClusterError("this process has a Cluster open already; use that one, or close it first")
+    stack.callback(_RAY_IN_USE.release)
+    stack.enter_context(ray_session(address, workers or thread_count()))
+    return stack.enter_context(closing(Coordinator(workers, patience)))
 
 
 def _cell_runner(finder: Finds, scene: Any, query: Query) -> Callable[[Any], Any]:

@@ -11,7 +11,7 @@ import pickle
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _TEND_SECONDS = 0.5
 _NOTICE_SECONDS = 60.0
+_BATCH_BYTES = 16 << 20
 
 Finished = list[tuple[int, Any]]  # an item's index and its result
 
@@ -112,6 +113,8 @@ class Coordinator:
         with self._turn:
             if self._is_mapping:
                 raise ClusterError("a cluster cannot be given work from within its own callback")
+            if not ray.is_initialized():  # the next call would start another, with Ray's own defaults
+                raise ClusterError("Ray was shut down while this Cluster was open")
             backlog = Backlog(count, first_batch)
             try:
                 self._is_mapping = True
@@ -160,7 +163,9 @@ class Coordinator:
         assert self._job and self._model
         lacking = [self._job.reference] if member.job_number != self._job.number else []
         lacking += [self._model.reference] if member.model_number != self._model.number else []
-        batch = cloudpickle.dumps([item_at(index) for index in indices])
+        items = list(_within_size(map(item_at, indices)))
+        backlog.give_back(indices[len(items) :])
+        indices, batch = indices[: len(items)], cloudpickle.dumps(items)
         if not member.calls:
             member.since = time.monotonic()
         member.calls.append(Call(member.actor.run.remote(self._job.number, batch, *lacking), backlog, indices, alone))
@@ -247,6 +252,16 @@ class Coordinator:
 
 class _WorkerLost(Exception):
     pass
+
+
+def _within_size(items: Iterable[Any]) -> Iterator[Any]:
+    """A batch is sized by time, and may come upon items far larger than those that were timed."""
+    size = 0
+    for item in items:
+        yield item
+        size += getattr(item, "nbytes", 0)
+        if size > _BATCH_BYTES:
+            return
 
 
 def _put(value: Any) -> Any:

@@ -95,8 +95,8 @@ class Pool:
         self.members.remove(member)
 
     def close(self) -> None:
-        for member in list(self.members):
-            self.dismiss(member)
+        while self.members and ray.is_initialized():  # or `ray.kill` would start Ray anew
+            self.dismiss(self.members[0])
 
     def roll_call(self) -> None:
         """A worker seldom fails alone. An idle one on the same lost node must not take work and have it blamed."""

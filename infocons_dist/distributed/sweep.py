@@ -123,6 +123,10 @@ class _Parcel(NamedTuple):
     stamp: tuple[int, ...] | None = None  # another node may have another file at that path
     content: bytes | InputError | None = None
 
+    @property
+    def nbytes(self) -> int:
+        return len(self.content) if isinstance(self.content, bytes) else 0
+
 
 def _pack(name: str, with_content: bool) -> _Parcel:
     if is_remote(name):

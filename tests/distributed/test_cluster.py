@@ -180,6 +180,19 @@ def test_work_in_flight_is_bounded(actors):
     assert max(count - done for done, count in enumerate(ahead)) < 10_000
 
 
+def test_a_batch_ends_at_large_items(actors):
+    sent, ahead = [], []
+
+    def item_at(index):
+        sent.append(index)
+        return np.zeros(9_000_000 if index >= 2000 else 1, np.uint8)
+
+    actors.coordinator.map(Job(lambda model: len), 2030, item_at, lambda index, _: ahead.append((index, len(sent))))
+    counts = [count for index, count in ahead if index >= 2000]
+    assert sorted(sent) == list(range(2030))
+    assert counts[0] <= 2000 + 16  # two a call, two calls a worker, and as many sent before the first callback
+
+
 def test_a_scene_that_kills_its_worker_three_times_gets_an_error_row(actors, scenes, undisturbed, tmp_path):
     finder = SpotFinder(hazards={30: ["die"] * 9, 50: ["die"]}, diary=tmp_path)
     assert actors.sweep(finder, scenes, tmp_path / "run").failed == 1

@@ -80,15 +80,20 @@ print(json.dumps([during, attempts()]))
 
 def test_a_ray_that_the_caller_started_is_used_and_left_running():
     code = """
-import ray
+import pytest, ray
 from infocons_dist.distributed.startup import ray_session
 with ray_session(None, cpus=1):
     with ic.Cluster() as cluster:
         search(cluster)
         workers = cluster.workers
-    print(json.dumps([workers, ray.get(ray.remote(lambda: "its CPU is free").remote(), timeout=100)]))
+    ic.Cluster()  # dropped without being closed
+    answer = ray.get(ray.remote(lambda: "its CPU is free").remote(), timeout=100)
+    orphan = ic.Cluster()
+with orphan, pytest.raises(ic.InputError, match="Ray was shut down"):
+    search(orphan)
+print(json.dumps([workers, answer, ray.is_initialized()]))
 """
-    assert python(code) == [1, "its CPU is free"]
+    assert python(code) == [1, "its CPU is free", False]
 
 
 def test_a_killed_driver_leaves_no_process_and_its_run_resumes(scenes, undisturbed, tmp_path):
