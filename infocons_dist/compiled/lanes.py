@@ -121,7 +121,7 @@ def load(_: Any, array: Any, index: Any) -> Any:
     """The float32 values from a flat index on. Unchecked."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(_address(context, builder, array, *values, _FLOATS), align=4)
+        return builder.load(_address(context, builder, array, values[0], values[1], _FLOATS), align=4)
 
     return _lanes(array, types.intp), generate
 

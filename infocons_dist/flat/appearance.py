@@ -47,7 +47,7 @@ class Appearance:
         return channels[0], weights[0]
 
     def replicas(self, shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> Floats:
-        """The weighted band, (n, channels, side, side), under the linear part of each pose, around the point `about`."""
+        """The weighted band, (n, channels, side, side), under the linear part of each pose, around `about`."""
         affines = affines_of(shapes)
         affines[..., :2], affines[..., 2] = spacing * np.linalg.inv(affines[..., :2]), about
         channels, weights = self.patches(affines, grid_of(2 * radius + 3, 2 * radius + 3))

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import Appearance
 from infocons_dist.flat.geometry import Doubles, affines_of
-from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.kernels.patch import Floats
 from infocons_dist.flat.kernels.scan import BLOCK, Filters
 from infocons_dist.flat.lattice import Steps, centres, shapes_of
@@ -68,7 +68,8 @@ def bank_of(members: Sequence[Member], space: AffineSpace) -> Bank:
         members[0].appearance.negatives,
     )
     first = members[0]
-    levels = np.exp(centres(*np.log(first.appearance.scale), min(m.steps.log_scale for m in members))) * first.spacing
+    low, high = np.log(first.appearance.scale)
+    levels = np.exp(centres(low, high, min(m.steps.log_scale for m in members))) * first.spacing
     evens, odds = even @ even.T, odd @ odd.T
     same, opposite = evens + odds > SAME_PEAK, evens - odds > SAME_PEAK
     return Bank(
@@ -84,7 +85,7 @@ def bank_of(members: Sequence[Member], space: AffineSpace) -> Bank:
 
 
 def _reach(member: Member, shapes: Doubles) -> int:
-    return math.ceil((np.abs(affines_of(shapes)[..., :2]) @ member.appearance.extent).max() / 2 / member.spacing)
+    return math.ceil(float((np.abs(affines_of(shapes)[..., :2]) @ member.appearance.extent).max()) / 2 / member.spacing)
 
 
 def _tapped(replicas: Floats) -> tuple[NDArray[np.int64], Floats, Floats]:

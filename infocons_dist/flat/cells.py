@@ -3,14 +3,14 @@
 import math
 from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import BAND
 from infocons_dist.flat.bank import Bank
 from infocons_dist.flat.geometry import frozen
-from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.kernels.patch import SPARE, Octaves, grid_of, new_work, view
 from infocons_dist.flat.kernels.scan import respond, scan
 from infocons_dist.flat.ladder import Candidates, candidates_of
@@ -83,7 +83,7 @@ class Scan:
         """The candidates of one portion of the maxima. Each portion is as large as all before it."""
         first = math.ceil(1.0 * (self._window.width * self._window.height) ** 0.5)
         peaks = self._peaks[first << portion >> 1 if portion else 0 : first << portion]
-        responses = np.empty((len(peaks), 2, len(self._bank.models) // 2), np.float32)
+        responses: Any = np.empty((len(peaks), 2, len(self._bank.models) // 2), np.float32)
         respond(self._filters, self._grid, self._work, peaks, responses)
         responses = responses.reshape(len(peaks), len(self._bank.models))
         strengths = np.abs(responses) if self._filters.negatives else responses

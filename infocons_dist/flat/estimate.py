@@ -10,7 +10,6 @@ from infocons_dist.flat.geometry import Doubles
 from infocons_dist.flat.kernels.climb import Effort
 from infocons_dist.flat.kernels.patch import Octaves
 from infocons_dist.flat.ladder import Candidates
-from infocons_dist.flat.lattice import GENERATORS
 
 EXACT = Effort(steps=12, tolerance=0.01, damping=1e-5)
 

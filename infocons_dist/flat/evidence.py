@@ -35,7 +35,7 @@ def evidence(ladders: Ladders, candidates: Candidates) -> Doubles:
 
 
 def log_ratio(ladders: Ladders, candidates: Candidates) -> Doubles:
-    """The log likelihood ratio against clutter. It counts samples, not complexity, so all classes get the same terms."""
+    """The log likelihood ratio against clutter. It counts samples, not complexity, so all classes get like terms."""
     return np.asarray(0.1 * (_per_value(ladders, candidates) * ladders.samples[candidates["model"]]).sum(axis=1))
 
 

@@ -38,7 +38,7 @@ class Footprints:
 
 def _map(template: Template, appearance: Appearance) -> NDArray[np.bool_]:
     size, centre = tuple(appearance.extent.astype(int).tolist()), tuple((appearance.centre + 64).tolist())
-    padded = cv2.copyMakeBorder(template.solid.astype(np.uint8) * 255, *[64] * 4, cv2.BORDER_CONSTANT)
+    padded = cv2.copyMakeBorder(template.solid.astype(np.uint8) * 255, 64, 64, 64, 64, cv2.BORDER_CONSTANT)
     coarse = cv2.resize(cv2.getRectSubPix(padded, size, centre), (MAP, MAP), interpolation=cv2.INTER_AREA)
     return np.asarray(coarse > coarse.max() // 4)
 

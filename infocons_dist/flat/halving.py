@@ -7,7 +7,7 @@ import numpy as np
 from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.cells import Cell, Scan
 from infocons_dist.flat.evidence import evidence, resolved
-from infocons_dist.flat.geometry import angle_near, affines_of, compose, poses_of
+from infocons_dist.flat.geometry import affines_of, angle_near, compose, poses_of
 from infocons_dist.flat.kernels.climb import BANDS, CANDIDATE, Effort
 from infocons_dist.flat.kernels.patch import Octaves
 from infocons_dist.flat.kernels.places import mark_firsts

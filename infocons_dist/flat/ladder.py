@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.flat.appearance import BAND, WIDEST_SPACING, Appearance
-from infocons_dist.flat.geometry import Doubles, frozen
+from infocons_dist.flat.geometry import Doubles
 from infocons_dist.flat.kernels.climb import BANDS, CANDIDATE, RUNG, Effort, climb, new_scratch
 from infocons_dist.flat.kernels.fit import information
 from infocons_dist.flat.kernels.patch import WEIGHT, Floats, Grid, Octaves, new_work

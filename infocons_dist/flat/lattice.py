@@ -51,7 +51,11 @@ def centres(low: float, high: float, step: float) -> Doubles:
 
 def shapes_of(steps: Steps, space: AffineSpace) -> Doubles:
     """Poses at the origin and scale 1. Of a full turn they cover half: the scan gets the other half free."""
-    angles = centres(0, np.pi, steps.angle) if space.turns_fully else centres(*np.radians(space.rotation), steps.angle)
+    angles = (
+        centres(0, np.pi, steps.angle)
+        if space.turns_fully
+        else centres(np.radians(space.rotation[0]), np.radians(space.rotation[1]), steps.angle)
+    )
     reach = math.sinh(math.log(space.stretch) / 2)
     stretches = reach * _spread_over_disc(max(1, round(np.pi * (reach / steps.stretch + 0.15) ** 2 / 0.866)))
     shapes = np.zeros((len(stretches), len(angles), 6))

@@ -23,7 +23,7 @@ class FlatPose(NamedTuple):
 
 
 def centre_of(shape: tuple[int, ...]) -> NDArray[np.float64]:
-    return np.array([shape[1] - 1, shape[0] - 1]) / 2
+    return np.array([(shape[1] - 1) / 2, (shape[0] - 1) / 2])
 
 
 def matrix_of(pose: FlatPose, shape: tuple[int, ...]) -> NDArray[np.float64]:
@@ -44,7 +44,7 @@ def pose_of(matrix: NDArray[np.float64], shape: tuple[int, ...]) -> FlatPose:
 
 
 def pose_slopes(linears: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For (n, 2, 2) linear parts [[a, b], [c, d]]: the slopes of rotation, scale_x, scale_y and skew by a, b, c and d."""
+    """For (n, 2, 2) linear parts [[a, b], [c, d]]: the slopes of rotation, scale_x, scale_y and skew by a to d."""
     a, b, c, d = linears.reshape(-1, 4).T
     zero, area, first, second = 0 * a, a * d - b * c, a * a + c * c, b * b + d * d
     by_area = np.array([d, -c, -b, a])

@@ -1,6 +1,5 @@
 """The search of one scene for flat objects, in three rounds: cells, polish, estimate."""
 
-import math
 import threading
 from collections.abc import Sequence
 from dataclasses import dataclass

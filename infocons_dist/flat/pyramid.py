@@ -36,7 +36,7 @@ def octaves_of(colour: NDArray[Any], weights: NDArray[Any] | None, channels: int
 
 def _as_floats(colour: NDArray[Any], weights: NDArray[Any] | None) -> tuple[Floats, NDArray[Any] | None]:
     """From 0 to 255, whatever the offset and range, so that float32 keeps the detail and its squares stay finite."""
-    finite = np.isfinite(colour) if colour.dtype.kind == "f" else np.True_
+    finite: Any = np.isfinite(colour) if colour.dtype.kind == "f" else np.True_
     if not finite.all():
         weights = finite.all(axis=2) * (np.float32(1) if weights is None else weights)
         colour = np.where(finite, colour, colour[finite].min() if finite.any() else 0)

@@ -73,7 +73,7 @@ class Template:
         _, _, width, height = cv2.boundingRect(self.solid.astype(np.uint8))
         if min(width, height) < SMALLEST_SIDE or self.solid.sum() < FEWEST_PIXELS:
             raise InputError(
-                f"it is too small at {width}x{height}: it needs {SMALLEST_SIDE} pixels a side and {FEWEST_PIXELS} in all"
+                f"it is too small at {width}x{height}: it needs {SMALLEST_SIDE} pixels a side and {FEWEST_PIXELS} in all"  # noqa: E501
             )
         if self.is_silhouette and self.solid.all():
             raise InputError("it is constant, so it has no pattern to find")

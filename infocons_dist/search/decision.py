@@ -37,7 +37,7 @@ def log_priors(labels: Sequence[str], priors: Mapping[str, float]) -> NDArray[np
         if not 0 < weight < math.inf:
             raise InputError(f"the prior of {label!r} must be above 0 and finite, not {weight}")
     weights = np.array([priors.get(label, 1.0) for label in labels], float)
-    return np.log(weights / weights.sum())
+    return np.asarray(np.log(weights / weights.sum()))
 
 
 def judge(maxima: Maxima, claims: Claims, query: Query) -> list[Verdict]:

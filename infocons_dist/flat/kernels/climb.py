@@ -11,10 +11,10 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from infocons_dist.flat.kernels import fit as fitting
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
-from infocons_dist.flat.kernels.fit import Doubles, Fit
 from infocons_dist.compiled.lanes import LANES, load, store
+from infocons_dist.flat.kernels import fit as fitting
+from infocons_dist.flat.kernels.fit import Doubles, Fit
 from infocons_dist.flat.kernels.patch import LOOK, OCTAVES, WEIGHT, Floats, Grid, Look, Octaves, band_pass, look_at
 
 RUNG = np.dtype(

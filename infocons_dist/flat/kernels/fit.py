@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.compiled.lanes import LANES, MOST_LANES, Lanes, load, splat, store, total
-from infocons_dist.flat.kernels.patch import ENERGY, GRID, SHARE, SPARE, WEIGHT, Floats, Grid, box_sum, coordinates
+from infocons_dist.flat.kernels.patch import ENERGY, GRID, SPARE, WEIGHT, Floats, Grid, box_sum, coordinates
 
 Doubles = NDArray[np.float64]
 
@@ -144,7 +144,7 @@ def _eliminate(matrix: Doubles, last: int) -> None:
 
 @kernel(reads("f4"), types.int64, GRID, writes("f4", 2), writes("f4"), writes("f8", 2))
 def information(rung: Floats, channels: int, grid: Grid, work: Floats, sums: Floats, out: Doubles) -> None:
-    """out[:6, :6] becomes the Fisher information of p (Eq. 6) in unit noise, with gain, softness and offsets unknown."""
+    """out[:6, :6] becomes the Fisher information of p (Eq. 6) in unit noise; gain, softness and offsets unknown."""
     out[:] = 0
     for channel in range(channels):
         sums[:] = 0

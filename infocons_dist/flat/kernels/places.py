@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.flat.kernels.climb import CANDIDATE
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
+from infocons_dist.flat.kernels.climb import CANDIDATE
 from infocons_dist.flat.kernels.fit import Doubles
 
 MAP, POINTS = 32, 64
@@ -17,7 +17,7 @@ PART = 0.2  # but an object of another class that is this much smaller may lie o
 
 @kernel(reads(CANDIDATE), reads("f8"), reads("f8"), writes("?"))
 def mark_firsts(candidates: NDArray[Any], reach: Doubles, radius: Doubles, first: NDArray[np.bool_]) -> None:
-    """Which candidates have no better one of their model within `reach` template pixels, at `radius` from the centre."""
+    """Which candidates have no better one of their model within `reach` template pixels, `radius` from the centre."""
     for i in range(len(candidates)):
         own, model = candidates[i].pose, candidates[i].model
         near, first[i] = reach[model] * math.exp(own[3]), True

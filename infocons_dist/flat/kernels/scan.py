@@ -67,7 +67,7 @@ def _best_replica(filters: Filters, even: Floats, odd: Floats) -> Lanes:
 
 @kernel(FILTERS, GRID, types.int64, writes("f4", 2), writes("f4", 2), writes("i8"))
 def scan(filters: Filters, grid: Grid, margin: int, work: Floats, lanes: Floats, peaks: NDArray[np.int64]) -> int:
-    """Leave the best response in SPARE, and list its local maxima at least `margin` from the border. Returns how many."""
+    """Leave the best response in SPARE, and list its local maxima at least `margin` from the edge. Gives how many."""
     taps, best, width, count = filters.taps, work[SPARE], grid.width, 0
     for row in range(margin - 1, grid.height - margin + 1):
         for column in range(margin - 1, width - margin + 1, LANES):
