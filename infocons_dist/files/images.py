@@ -75,7 +75,6 @@ def _decode(data: bytes) -> NDArray[Any]:
         if image.format == "PPM" and image.tile[0].codec_name == "ppm" and _largest_level(image) > 255:
             return _deep_pixmap(data, image)
         is_deep = _is_deep_colour(image)
-        _scale_transparent_grey(image)
         image.load()
         pixels = _deep_colour(data) if is_deep else pixels_of(image)
         pixels = _as_tagged(pixels, image.getexif()) if image.format == "TIFF" else pixels
@@ -108,12 +107,6 @@ def _deep_pixmap(data: bytes, pixmap: ImageFile.ImageFile) -> NDArray[Any]:
     """Pillow would rescale the levels one by one, in Python."""
     shape = (pixmap.height, pixmap.width, 3) if pixmap.mode == "RGB" else (pixmap.height, pixmap.width)
     return np.frombuffer(data, ">u2", math.prod(shape), pixmap.tile[0].offset).reshape(shape).astype(np.uint16)
-
-
-def _scale_transparent_grey(image: ImageFile.ImageFile) -> None:
-    """Pillow stretches the levels of a 2- or 4-bit PNG to 255, but not the one that is marked transparent."""
-    if image.format == "PNG" and image.mode == "L" and "transparency" in image.info:
-        image.info["transparency"] *= {"L;2": 85, "L;4": 17}.get(str(image.tile[0].args), 1)
 
 
 def _deep_colour(data: bytes) -> NDArray[Any]:
