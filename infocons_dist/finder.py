@@ -3,36 +3,60 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from typing import Any
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.files.dataset import Outcome, as_table
+from infocons_dist.files.locations import Location
+from infocons_dist.files.saved import Saved, damaged, read_saved, write_saved
 from infocons_dist.flat.space import AffineSpace
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.errors import InputError
-from infocons_dist.search.family import Model, Space
+from infocons_dist.search.examples import checked_examples, priors_from
+from infocons_dist.search.family import Arrays, Family, LearnsFromBoxes, Model, Space
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import Problem
 from infocons_dist.search.threads import solve_here
 
-Scene = str | PathLike[str] | Any  # a path, or what the model family takes: an array or a Pillow image
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+Scene = str | PathLike[str] | Any  # a path, or what the model family takes: an array, a Pillow image or Features
+
+_MOST_LABELS_SHOWN = 8
+# The model and space of each kind, by name, so that loading one family does not import the other.
+_CLASSES = {
+    "flat": ("flat.template:Template", "flat.space:AffineSpace"),
+    "solid": ("solid.model:Solid", "solid.space:RigidSpace"),
+}
 
 
 class Finder:
-    """Finds `models` anywhere in `space`. `priors` weighs the classes by label; those it leaves out weigh 1."""
+    """Finds `models` anywhere in `space`. `priors` weighs the classes by label; those it leaves out weigh 1.
+
+    `learned` is what `learn` found beside the models, such as the clutter's statistics.
+    """
 
     def __init__(
-        self, models: Iterable[Model], space: Space | None = None, priors: Mapping[str, float] | None = None
+        self,
+        models: Iterable[Model],
+        space: Space | None = None,
+        priors: Mapping[str, float] | None = None,
+        learned: Arrays | None = None,
     ) -> None:
-        self.models = tuple(sorted(models, key=lambda model: model.label))  # so that their order decides nothing
+        self.models = _checked_models(models)
         self.space: Space = space or AffineSpace()
-        self.priors = dict(priors or {})
-        _check_labels(self.labels)
-        self._catalogue = self.space.prepare(self.models, log_priors(self.labels, self.priors))
+        self.priors = {label: float(weight) for label, weight in (priors or {}).items()}
+        self.learned = dict(learned or {})
+        prepare: Callable[..., Family] = self.space.prepare
+        extras = [self.learned] if self.learned else []
+        self._family = prepare(self.models, log_priors(self.labels, self.priors), *extras)
 
     def find(self, scene: Scene, max_matches: int | None = None, false_alarms: float = 0.01) -> list[Match]:
         """The objects in `scene`, most significant first.
@@ -42,16 +66,44 @@ class Finder:
         """
         return solve_here(self.problem(self.read(scene), Query(max_matches, false_alarms)))
 
+    def learn(self, examples: Iterable[tuple[Scene, Iterable[tuple[str, Sequence[float]]]]]) -> Self:
+        """A new finder whose models, clutter and priors are estimated from `[(scene, [(label, box), ...]), ...]`.
+
+        A box is (left, top, right, bottom). What lies outside a scene's boxes counts as clutter.
+        """
+        if not isinstance(self._family, LearnsFromBoxes):
+            raise InputError(f"{self.kind} models do not learn from boxes; `Solid.learn` takes views with their poses")
+        checked = checked_examples(examples, self.labels)
+        models, learned = self._family.learn(checked)
+        return type(self)(models, self.space, priors_from(checked, self.labels), learned)
+
+    def save(self, path: Location) -> None:
+        """Writes one data file, in place of any that is there."""
+        models = {model.label: model.data for model in self.models}  # type: ignore[attr-defined]
+        write_saved(path, Saved(self.kind, models, self.space.description, self.priors, self.learned))
+
+    @classmethod
+    def load(cls, path: Location) -> Self:
+        return cls(*read_parts(path))
+
+    def table(self, matches: Iterable[Match], scene: str = "") -> "pa.Table":
+        """One row a match, with the columns of a sweep's dataset."""
+        return as_table(Outcome(scene, list(matches)), self.pose_fields)
+
     def read(self, scene: Scene) -> Any:
         """The scene in the form that `problem` takes."""
-        return self._catalogue.read(scene)
+        return self._family.read(scene)
 
     def problem(self, scene: Any, query: Query) -> Problem[Any, Any, Match]:
-        return self._catalogue.problem(scene, query)
+        return self._family.problem(scene, query)
 
     def outline(self, label: str, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
         """The model's contours under a match's matrix: closed polygons, each (n, 2) in scene pixels."""
-        return self._catalogue.outline(self.labels.index(label), matrix)
+        return self._family.outline(self.labels.index(label), matrix)
+
+    @property
+    def kind(self) -> str:
+        return self._family.kind
 
     @property
     def labels(self) -> list[str]:
@@ -59,22 +111,55 @@ class Finder:
 
     @property
     def pose_fields(self) -> tuple[str, ...]:
-        return self._catalogue.pose_fields
+        return self._family.pose_fields
 
     @cached_property
     def description(self) -> dict[str, Any]:
         """All that decides the results, as JSON data. Finders that agree on it find the same."""
-        digests = json.dumps(sorted((model.label, model.digest) for model in self.models))
-        models = {"labels": sorted(self.labels), "fingerprint": hashlib.sha256(digests.encode()).hexdigest()}
-        return {"kind": self._catalogue.kind, "models": models, "space": self.space.description, "priors": self.priors}
+        digests = [(model.label, model.digest) for model in self.models]
+        learned = [(name, array.dtype.str, array.shape, _hash(array.tobytes())) for name, array in self.learned.items()]
+        models = {"labels": self.labels, "fingerprint": _hash(json.dumps([digests, sorted(learned)]).encode())}
+        return {"kind": self.kind, "models": models, "space": self.space.description, "priors": self.priors}
 
     def __repr__(self) -> str:
-        return f"Finder({self.labels}, {self.space})"
+        shown = [*map(repr, self.labels[:_MOST_LABELS_SHOWN])]
+        shown += [f"and {rest} more"] if (rest := len(self.models) - len(shown)) else []
+        return f"Finder([{', '.join(shown)}], {self.space}{', learned' if self.learned else ''})"
 
 
-def _check_labels(labels: list[str]) -> None:
-    if not labels:
+class Parts(NamedTuple):
+    """A finder's arguments."""
+
+    models: Sequence[Any]
+    space: Any
+    priors: Mapping[str, float] | None = None
+    learned: Arrays | None = None
+
+
+def read_parts(path: Location) -> Parts:
+    """A saved finder, not yet prepared."""
+    saved = read_saved(path)
+    try:
+        model, space = (resolve_name(f"infocons_dist.{name}") for name in _CLASSES[saved.kind])
+        models = [model.from_data(label, data) for label, data in saved.models.items()]
+        priors = {label: float(weight) for label, weight in saved.priors.items()}
+        return Parts(models, space.from_description(saved.space), priors, saved.learned)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise damaged(path, error) from None
+
+
+def _checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
+    """Sorted by label, so that their order decides nothing."""
+    listed = list(models) if isinstance(models, Iterable) else [models]
+    if not listed:
         raise InputError("a finder needs at least one model")
-    label, count = Counter(labels).most_common(1)[0]
+    if strangers := [model for model in listed if not hasattr(model, "label")]:
+        raise InputError(f"a model is a Template or a Solid, not {type(strangers[0]).__name__}")
+    label, count = Counter(model.label for model in listed).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} models have the label {label!r}; give each its own")
+    return tuple(sorted(listed, key=lambda model: model.label))
+
+
+def _hash(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()

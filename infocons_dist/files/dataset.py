@@ -57,6 +57,14 @@ def rows_of(outcome: Outcome, pose_fields: Sequence[str]) -> list[Row]:
     return [blank | row for row in ranked_rows(outcome.scene, answers, outcome.error, outcome.seconds)]
 
 
+def as_table(outcome: Outcome, pose_fields: Sequence[str]) -> "pa.Table":
+    """Only the matches."""
+    import pyarrow as pa
+
+    rows = rows_of(outcome, pose_fields) if outcome.matches else []
+    return pa.Table.from_pylist(rows, schema_of(match_columns(pose_fields)))
+
+
 def ranked_rows(scene: str, answers: Sequence[Row], error: str | None, seconds: float | None) -> list[Row]:
     status = "error" if error is not None else "match" if answers else "none"
     shared = {"scene": as_text(scene), "status": status, "error": error and as_text(error), "seconds": seconds}

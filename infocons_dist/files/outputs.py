@@ -1,5 +1,7 @@
-"""Pictures and other small results on the local disk. None ever takes the place of a file that is there."""
+"""Pictures and other small results on the local disk. Only `write_whole` takes the place of a file that is there."""
 
+import os
+import uuid
 from itertools import count
 from pathlib import Path
 
@@ -9,7 +11,7 @@ from infocons_dist.search.errors import InputError
 
 def make_folder(folder: Location) -> Path:
     if is_remote(folder):
-        raise InputError(f"{folder}: pictures are written to a local folder")
+        raise InputError(f"{folder}: this is written to a local folder only")
     with named_errors(folder):
         Path(folder).mkdir(parents=True, exist_ok=True)
     return Path(folder)
@@ -30,3 +32,15 @@ def write_new(path: Path, content: bytes) -> Path:
                     break
         free = path.with_stem(f"{path.stem}-{copy}")
     return free
+
+
+def write_whole(path: Location, content: bytes) -> None:
+    """Makes or replaces the file in one step, so that a failure leaves the old one."""
+    make_folder(os.path.dirname(path) or ".")  # noqa: PTH120 (Path would mangle a URI)
+    draft = Path(path).parent / f".infocons-{uuid.uuid4().hex}.draft"
+    with named_errors(path):
+        try:
+            draft.write_bytes(content)
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)

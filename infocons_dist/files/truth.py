@@ -13,8 +13,7 @@ from infocons_dist.files.images import has_image_suffix
 from infocons_dist.files.locations import Location, name_of, parse_uri
 from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, Row, read_text, rows_under_header, split_rows
 from infocons_dist.search.errors import InputError
-
-Box = tuple[float, float, float, float]  # left, top, right, bottom: outer edges, with pixel centres at whole numbers
+from infocons_dist.search.examples import Box, checked_box
 
 POSE_COLUMNS = ("x", "y", "rotation", "scale_x", "scale_y", "skew")
 _SIDES = ("left", "top", "right", "bottom")
@@ -117,15 +116,6 @@ def _parts(scene: str) -> tuple[tuple[str, ...], str]:
     return (*parts[:-1], stem), suffix.lower()
 
 
-def _checked(box: Iterable[float]) -> Box:
-    left, top, right, bottom = box
-    if not math.isfinite(right + bottom - left - top):
-        raise InputError("its box is not four finite numbers")
-    if right <= left or bottom <= top:
-        raise InputError("its box is empty: right and bottom must lie beyond left and top")
-    return left, top, right, bottom
-
-
 def _from_coco(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     where = "its images and categories"
     try:
@@ -154,7 +144,7 @@ def _name(entry: Mapping[str, Any], key: str) -> str:
 
 def _coco_object(annotation: Mapping[str, Any], label: str) -> Labelled:
     left, top, width, height = map(float, annotation["bbox"])
-    box = _checked(side - 0.5 for side in (left, top, left + width, top + height))  # COCO counts from the corner
+    box = checked_box(side - 0.5 for side in (left, top, left + width, top + height))  # COCO counts from the corner
     return Labelled(label, box, is_crowd=bool(int(annotation.get("iscrowd") or 0)))
 
 
@@ -196,7 +186,7 @@ def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:
     if 0 < right - left < 1 or 0 < bottom - top < 1:
         raise InputError("its box is under a pixel wide or high; give pixels, not fractions, and no thousands marks")
     pose = {column: _number(cells, column) for column in POSE_COLUMNS if cells.get(column)}
-    return Labelled(cells["label"], _checked((left - margin, top - margin, right + margin, bottom + margin)), pose)
+    return Labelled(cells["label"], checked_box((left - margin, top - margin, right + margin, bottom + margin)), pose)
 
 
 def _number(cells: Mapping[str, str], column: str) -> float:

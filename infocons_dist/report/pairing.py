@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from infocons_dist.files.dataset import Row
-from infocons_dist.files.truth import Box, Labelled
+from infocons_dist.files.truth import Labelled
+from infocons_dist.search.examples import Box
 
 
 class Pair(NamedTuple):

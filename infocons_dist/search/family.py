@@ -1,13 +1,16 @@
 """What a model family gives to a Finder."""
 
-from collections.abc import Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.search.examples import Example
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import Problem
+
+Arrays = Mapping[str, NDArray[Any]]
 
 
 class Model(Protocol):
@@ -30,6 +33,14 @@ class Family(Protocol):
     def problem(self, scene: Any, query: Query) -> Problem[Any, Any, Match]: ...
 
     def outline(self, model: int, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]: ...
+
+
+@runtime_checkable
+class LearnsFromBoxes(Protocol):
+    """A family may also do this."""
+
+    def learn(self, examples: Sequence[Example]) -> tuple[Sequence[Any], Arrays]:
+        """New models, and arrays that `Space.prepare` gets as its third argument unless there are none."""
 
 
 class Space(Protocol):

@@ -42,8 +42,8 @@ class Match:
 
     @property
     def deviations(self) -> dict[str, float | None]:
-        """The standard deviation of each pose parameter; None where it is undetermined."""
-        spread = zip(self.pose._fields, np.sqrt(np.diag(self.covariance)).tolist(), strict=True)
+        """The standard deviation of each pose parameter; None where it is undetermined, and 0 where it is fixed."""
+        spread = zip(self.pose._fields, np.sqrt(np.diag(self.covariance).clip(0)).tolist(), strict=True)
         return {name: None if name in self.undetermined else value for name, value in spread}
 
     def __repr__(self) -> str:

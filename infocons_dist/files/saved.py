@@ -1,0 +1,83 @@
+"""A saved finder: NumPy's .npz with a JSON header. It holds only data, so loading one runs no code."""
+
+import io
+import json
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from infocons_dist.files.locations import Location, read_bytes
+from infocons_dist.files.outputs import write_whole
+from infocons_dist.search.errors import InputError
+from infocons_dist.search.family import Arrays
+
+FORMAT = "infocons-dist finder"
+FORMAT_VERSION = 1
+_ZIP = b"PK\3\4"
+
+
+
+class Saved(NamedTuple):
+    kind: str  # the model family
+    models: Mapping[str, Arrays]  # by label
+    space: Mapping[str, Any]
+    priors: Mapping[str, float]
+    learned: Arrays
+
+
+def write_saved(path: Location, saved: Saved) -> None:
+    header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": saved.kind, "space": saved.space}
+    header |= {"priors": saved.priors, "models": [[label, list(data)] for label, data in saved.models.items()]}
+    header |= {"learned": list(saved.learned)}
+    groups = {f"model-{number}": data for number, data in enumerate(saved.models.values())} | {"learned": saved.learned}
+    arrays: dict[str, Any] = {
+        f"{group}/{name}": array for group, data in groups.items() for name, array in data.items()
+    }
+    buffer = io.BytesIO()
+    np.savez_compressed(
+        buffer, header=np.frombuffer(json.dumps(header).encode(), np.uint8), allow_pickle=False, **arrays
+    )
+    write_whole(path, buffer.getvalue())
+
+
+def is_saved(path: Location) -> bool:
+    """By its content: no image or mesh is a zip archive."""
+    return read_bytes(path).startswith(_ZIP)
+
+
+def read_saved(path: Location) -> Saved:
+    content = read_bytes(path)
+    try:
+        return _parse(content)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+    except Exception as error:  # zipfile, zlib, NumPy and json each have their own
+        raise damaged(path, error) from None
+
+
+def damaged(path: Location, error: Exception) -> InputError:
+    return InputError(f"{path}: the saved finder is damaged ({type(error).__name__}: {' '.join(str(error).split())})")
+
+
+def _parse(content: bytes) -> Saved:
+    if not content.startswith(_ZIP):
+        raise InputError("it is not a saved finder")
+    with np.load(io.BytesIO(content), allow_pickle=False) as file:
+        header = _checked(json.loads(bytes(file["header"])) if "header" in file else None)
+
+        def arrays(group: str, names: list[str]) -> Arrays:
+            return {name: file[f"{group}/{name}"] for name in names}
+
+        models = {label: arrays(f"model-{number}", names) for number, (label, names) in enumerate(header["models"])}
+        return Saved(header["kind"], models, header["space"], header["priors"], arrays("learned", header["learned"]))
+
+
+def _checked(header: Any) -> dict[str, Any]:
+    if not isinstance(header, dict) or header.get("format") != FORMAT:
+        raise InputError("it is not a saved finder")
+    if (version := header["format_version"]) != FORMAT_VERSION:
+        raise InputError(
+            f"it has format version {version}, and this program reads {FORMAT_VERSION}; upgrade infocons-dist"
+        )
+    return header
