@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
-from infocons_dist.cli.terminal import number, print_table, progress_bar
+from infocons_dist.cli.terminal import number, print_table
 from infocons_dist.report.text import counted
 
 if TYPE_CHECKING:
@@ -84,14 +84,13 @@ def _search(finder: "Finder", scenes: Sequence[str], out: Path, workers: int) ->
     outcomes: dict[str, Outcome] = {}
     place = f"on {counted(workers, 'Ray actor')}" if workers else "in this process"
     log.info("Searching %s, for every class at any rotation, half to twice the size, and stretch up to 1.3.", place)
-    with Cluster(workers) as cluster, progress_bar(len(scenes)) as advance:
+    with Cluster(workers) as cluster:
         log.info("One scene, cell by cell: %s.", counted(len(cluster.find(finder, scenes[0])), "match"))
 
         def on_scene(outcome: "Outcome") -> None:
             outcomes[outcome.scene] = outcome
             if outcome.error:
                 log.error("%s", outcome.error)
-            advance()
 
         summary = cluster.sweep(finder, scenes, out, on_scene=on_scene)
     log.info("All scenes, into the dataset: %s.", counted(summary.matches, "match"))

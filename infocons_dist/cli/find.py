@@ -5,15 +5,13 @@ import time
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
-from typer import Argument, Option
+from typer import Option
 
 from infocons_dist.cli import options
-from infocons_dist.cli.terminal import progress_bar
 from infocons_dist.report.text import counted
 
 if TYPE_CHECKING:
     from infocons_dist.distributed.sweep import Summary
-    from infocons_dist.files.dataset import Outcome
 
 log = logging.getLogger(__name__)
 
@@ -22,10 +20,7 @@ FEWEST_SCENES_FOR_RAY = 100  # starting it takes seconds, and threads share the 
 
 
 def find(
-    sources: Annotated[
-        list[str],
-        Argument(metavar="SCENE", help="Images, folders, globs, CSV or Parquet lists; local, s3:// or gs://."),
-    ],
+    sources: options.Scenes,
     models: options.Models,
     rotation: options.Rotation = None,
     scale: options.Scale = None,
@@ -66,14 +61,8 @@ def find(
     )
     results = Results(finder, scenes, out, as_json, draw)
     earlier = results.done_earlier(retry_failed)
-    to_do = len(scenes) - len(earlier)
-    with Cluster(**_placement(workers, address, to_do)) as cluster, progress_bar(to_do) as advance:
-
-        def on_scene(outcome: "Outcome") -> None:
-            results.add(outcome)
-            advance()
-
-        summary = cluster.sweep(finder, scenes, out, max_matches, false_alarms, retry_failed, on_scene)
+    with Cluster(**_placement(workers, address, len(scenes) - len(earlier))) as cluster:
+        summary = cluster.sweep(finder, scenes, out, max_matches, false_alarms, retry_failed, results.add)
     results.finish(earlier)
     log.info("%s", _account(summary, time.perf_counter() - began, out))
     if summary.failed or summary.failed_before:

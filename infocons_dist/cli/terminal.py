@@ -3,14 +3,11 @@
 import json
 import logging
 import sys
-import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from infocons_dist.report.text import printable
-
-SECONDS_BETWEEN_LINES = 30
 
 
 class _Messages(logging.Handler):
@@ -56,33 +53,3 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_
 
 def number(value: float | None, form: str = ".3g") -> str:
     return "-" if value is None else format(value, form)
-
-
-class _ProgressLines:
-    def __init__(self, total: int) -> None:
-        self._total, self._done, self._said = total, 0, time.monotonic()
-
-    def advance(self) -> None:
-        self._done += 1
-        if time.monotonic() - self._said >= SECONDS_BETWEEN_LINES:
-            self._said = time.monotonic()
-            logging.getLogger(__name__).info("%d of %d scenes", self._done, self._total)
-
-
-@contextmanager
-def progress_bar(total: int) -> Iterator[Callable[[], None]]:
-    """Yields the call that counts one scene. A log file gets a line now and then in place of the bar."""
-    if not sys.stderr.isatty():
-        yield _ProgressLines(total).advance
-        return
-    from rich import progress
-    from rich.console import Console
-
-    columns = (progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn(), "scenes")
-    times = (progress.TimeElapsedColumn(), "left", progress.TimeRemainingColumn())
-    console = Console(stderr=True, soft_wrap=True)
-    with progress.Progress(
-        *columns, *times, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
-    ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda: bar.advance(task)

@@ -54,6 +54,9 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def __repr__(self) -> str:
+        return f"Cluster(workers={self.workers})" if self._finalizer.alive else "Cluster(closed)"
+
     @property
     def coordinator(self) -> "Coordinator | None":
         """None when the work is done in this process."""
@@ -80,14 +83,16 @@ class Cluster:
         false_alarms: float = 0.01,
         retry_failed: bool = False,
         on_scene: OnScene | None = None,
+        progress: bool = True,
     ) -> Summary:
         """Search many scenes: paths or URIs, or one folder, glob or scene list.
 
         Results stream into the dataset in `out`. Scenes that it holds already are skipped; those that failed are
-        tried again if `retry_failed`. `on_scene` is called with each scene's `Outcome` as it finishes.
+        tried again if `retry_failed`. `on_scene` is called with each scene's `Outcome` as it finishes. `progress`
+        shows a bar on a terminal or in a notebook.
         """
         query = Query(max_matches, false_alarms)
-        return sweep(partial(self._search, finder, query), finder, query, scenes, out, retry_failed, on_scene)
+        return sweep(partial(self._search, finder, query), finder, query, scenes, out, retry_failed, on_scene, progress)
 
     def maximize(
         self, log_likelihood: "LogLikelihood", bounds: "Box", out: Location | None = None, cells: int = 64

@@ -1,17 +1,18 @@
 """Many scenes: which are still to do, how each reaches a worker, and what becomes of it."""
 
 import os
+import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from infocons_dist.distributed.jobs import ClusterError, Crash, Finds, Job
+from infocons_dist.distributed.progress import showing_progress
 from infocons_dist.files.dataset import Outcome, as_text, match_columns, rows_of
-from infocons_dist.files.images import decode_image
 from infocons_dist.files.locations import Location, is_remote, parse_uri, read_bytes
 from infocons_dist.files.scenes import list_scenes
 from infocons_dist.search.errors import InputError
@@ -48,6 +49,7 @@ def sweep(
     out: Location | None,
     retry_failed: bool,
     on_scene: OnScene | None,
+    progress: bool,
 ) -> Summary:
     names = {as_text(name): name for name in _names(scenes)}
     summary = Summary()
@@ -62,6 +64,7 @@ def sweep(
                 del names[name]
                 summary.skipped += 1
                 summary.failed_before += status == "error"
+        advance = stack.enter_context(showing_progress(len(names))) if progress and names else None
 
         def record(outcome: Outcome) -> None:
             if run:
@@ -69,6 +72,8 @@ def sweep(
             summary.count(outcome)
             if on_scene:
                 on_scene(outcome)
+            if advance:
+                advance()
 
         search(list(names.values()), record)
     return summary
@@ -153,8 +158,7 @@ def _scene_searcher(finder: Finds, query: Query) -> Callable[[_Parcel], Outcome 
         """None if the driver's file is not here."""
         if parcel.stamp and parcel.stamp != _stamp(parcel.path):
             return None
-        outcome = outcome_of(parcel.name, lambda: solve_here(finder.problem(_read(finder, parcel), query), threads=1))
-        return replace(outcome, error=outcome.error.replace(parcel.path, parcel.name)) if outcome.error else outcome
+        return outcome_of(parcel.name, lambda: solve_here(finder.problem(_read(finder, parcel), query), threads=1))
 
     return search
 
@@ -162,4 +166,16 @@ def _scene_searcher(finder: Finds, query: Query) -> Callable[[_Parcel], Outcome 
 def _read(finder: Finds, parcel: _Parcel) -> Any:
     if isinstance(parcel.content, InputError):
         raise parcel.content
-    return finder.read(parcel.path if parcel.content is None else decode_image(parcel.content, parcel.name))
+    if parcel.content is None:
+        return _read_as(finder, parcel.path, parcel.name)
+    with tempfile.TemporaryDirectory() as folder:  # only the model family knows what kinds of file it reads
+        copy = Path(folder, Path(parcel.name).name)
+        copy.write_bytes(parcel.content)
+        return _read_as(finder, str(copy), parcel.name)
+
+
+def _read_as(finder: Finds, path: str, name: str) -> Any:
+    try:
+        return finder.read(path)
+    except InputError as error:
+        raise InputError(str(error).replace(path, name)) from None

@@ -46,7 +46,7 @@ class Workload:
             return [Outcome(self.scenes[0], cluster.find(self.finder, self.only_scene, most, false_alarms))]
         outcomes: list[Outcome] = []
         with tempfile.TemporaryDirectory() as out:
-            cluster.sweep(self.finder, self.scenes, out, most, false_alarms, on_scene=outcomes.append)
+            cluster.sweep(self.finder, self.scenes, out, most, false_alarms, on_scene=outcomes.append, progress=False)
         if errors := [outcome.error for outcome in outcomes if outcome.error]:
             raise InputError(errors[0])
         return outcomes

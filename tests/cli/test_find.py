@@ -11,8 +11,8 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageOps
 
-from infocons_dist.cli import terminal
 from infocons_dist.cli.find import FEWEST_SCENES_FOR_RAY, _placement
+from infocons_dist.distributed import progress
 from infocons_dist.files.locations import locate
 
 FIND = ("find", "scenes", "--model", "models", "--false-alarms", "1e-10")  # so that chance plays no part
@@ -168,7 +168,7 @@ def test_only_large_or_explicit_jobs_start_ray(monkeypatch):
 
 
 def test_a_log_file_gets_lines_of_progress(infocons, monkeypatch):
-    monkeypatch.setattr(terminal, "SECONDS_BETWEEN_LINES", 0)
+    monkeypatch.setattr(progress, "SECONDS_BETWEEN_LINES", 0)
     assert "2 of 3 scenes\n" in infocons(*FIND).err
 
 

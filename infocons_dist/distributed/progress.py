@@ -1,0 +1,70 @@
+"""How far a sweep has come: a bar in a notebook or on a terminal, and otherwise a line in the log now and then."""
+
+import logging
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+
+log = logging.getLogger(__name__)
+
+SECONDS_BETWEEN_LINES = 30.0
+_SECONDS_BETWEEN_FRAMES = 0.2
+
+Advance = Callable[[], None]  # counts one scene
+
+
+def showing_progress(total: int) -> AbstractContextManager[Advance]:
+    from rich.console import Console
+
+    if Console().is_jupyter:
+        return _in_notebook(total)
+    return _on_terminal(total) if sys.stderr.isatty() else _in_log(total)
+
+
+class _Counter:
+    def __init__(self, show: Callable[[int], object], seconds: float) -> None:
+        self.done = 0
+        self._show, self._seconds, self._shown = show, seconds, time.monotonic()
+
+    def advance(self) -> None:
+        self.done += 1
+        if time.monotonic() - self._shown >= self._seconds:
+            self._shown = time.monotonic()
+            self._show(self.done)
+
+
+@contextmanager
+def _in_log(total: int) -> Iterator[Advance]:
+    yield _Counter(lambda done: log.info("%d of %d scenes", done, total), SECONDS_BETWEEN_LINES).advance
+
+
+@contextmanager
+def _in_notebook(total: int) -> Iterator[Advance]:
+    """Plain HTML, since Rich's bar would need ipywidgets."""
+    from IPython.display import display
+
+    def frame(done: int) -> dict[str, str]:
+        words = f"{done:,} of {total:,} scenes"
+        return {"text/plain": words, "text/html": f'<progress value="{done}" max="{total}"></progress> {words}'}
+
+    output = display(frame(0), raw=True, display_id=True)
+    counter = _Counter(lambda done: output and output.update(frame(done), raw=True), _SECONDS_BETWEEN_FRAMES)
+    yield counter.advance
+    if output:
+        output.update(frame(counter.done), raw=True)
+
+
+@contextmanager
+def _on_terminal(total: int) -> Iterator[Advance]:
+    from rich import progress
+    from rich.console import Console
+
+    columns = (progress.SpinnerColumn(), progress.BarColumn(), progress.MofNCompleteColumn(), "scenes")
+    times = (progress.TimeElapsedColumn(), "left", progress.TimeRemainingColumn())
+    console = Console(stderr=True, soft_wrap=True)
+    with progress.Progress(
+        *columns, *times, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
+    ) as bar:
+        task = bar.add_task("", total=total)
+        yield lambda: bar.advance(task)
