@@ -14,6 +14,7 @@ from infocons_dist.cli.analyze import analyze
 from infocons_dist.cli.demo import demo
 from infocons_dist.cli.evaluate import evaluate
 from infocons_dist.cli.find import find
+from infocons_dist.cli.learn import learn
 from infocons_dist.cli.speedup import speedup
 from infocons_dist.cli.terminal import showing_messages
 from infocons_dist.search.errors import InputError
@@ -27,7 +28,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
-for command in (demo, find, speedup, evaluate, analyze):
+for command in (demo, find, learn, evaluate, analyze, speedup):
     app.command()(command)
 
 

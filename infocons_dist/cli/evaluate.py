@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def evaluate(
     run: Annotated[str, Argument(metavar="RUN", help="The folder that `find --out` wrote.")],
-    truth: Annotated[str, Option(metavar="FILE", help="Labelled boxes: GTSDB text, COCO JSON or CSV.")],
+    truth: options.Truth,
     models: Annotated[
         list[str] | None, Option("--model", metavar="PATH", help="The templates, to set errors against complexity.")
     ] = None,

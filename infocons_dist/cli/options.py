@@ -2,11 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from infocons_dist.report.text import counted
+from infocons_dist.search.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -18,9 +20,14 @@ log = logging.getLogger(__name__)
 
 Range = tuple[float, float] | None
 
-Models = Annotated[
-    list[str], Option("--model", metavar="PATH", help="A template image, or a folder of them. May be repeated.")
+Scenes = Annotated[
+    list[str], Argument(metavar="SCENE", help="Images, folders, globs, CSV or Parquet lists; local, s3:// or gs://.")
 ]
+Models = Annotated[
+    list[str],
+    Option("--model", metavar="PATH", help="A template image, a folder of them, or a saved finder. May be repeated."),
+]
+Truth = Annotated[str, Option(metavar="FILE", help="Labelled boxes: GTSDB text, COCO JSON or CSV.")]
 Rotation = Annotated[Range, Option(metavar="LO HI", help="Degrees, counter-clockwise.  [default: -180 180]")]
 Scale = Annotated[Range, Option(metavar="LO HI", help="Size relative to the template.  [default: 0.5 2]")]
 Width = Annotated[Range, Option(metavar="LO HI", help="Width of the object in scene pixels, in place of --scale.")]
@@ -50,14 +57,21 @@ def list_images(sources: Sequence[str], purpose: str) -> list[str]:
 
 
 def load_finder(models: Sequence[str], **bounds: Any) -> "Finder":
-    """`bounds` are those of `AffineSpace`. None leaves one at its default."""
+    """`bounds` are those of the space. None leaves one at its default, or as it was saved."""
+    from infocons_dist.files.saved import is_saved
+    from infocons_dist.finder import Finder, read_parts
     from infocons_dist.flat.space import AffineSpace
+    from infocons_dist.flat.template import Template
 
-    space = AffineSpace(**{name: value for name, value in bounds.items() if value is not None})
-    templates = load_templates(models)
-    from infocons_dist.finder import Finder  # only now, so that a bad call does not wait for Numba
-
-    return Finder(templates, space)
+    given = {name: value for name, value in bounds.items() if value is not None}
+    paths = list_images(models, "models")
+    if not (saved := [path for path in paths if is_saved(path)]):
+        return Finder(map(Template.load, paths), AffineSpace(**given))
+    if len(paths) > 1:
+        raise InputError(f"{saved[0]}: a saved finder must be the only --model")
+    parts = read_parts(saved[0])
+    sizes = dict.fromkeys(["scale", "width"]) if given.keys() & {"scale", "width"} else {}
+    return Finder(*parts._replace(space=replace(parts.space, **sizes | given)))
 
 
 def write_plots(figures: Iterable[tuple[str, "Figure"]], folder: str) -> None:

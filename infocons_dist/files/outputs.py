@@ -1,6 +1,5 @@
 """Pictures and other small results on the local disk. Only `write_whole` takes the place of a file that is there."""
 
-import os
 import uuid
 from itertools import count
 from pathlib import Path
@@ -15,6 +14,10 @@ def make_folder(folder: Location) -> Path:
     with named_errors(folder):
         Path(folder).mkdir(parents=True, exist_ok=True)
     return Path(folder)
+
+
+def make_parent(path: Location) -> None:
+    make_folder(path if is_remote(path) else Path(path).parent)
 
 
 def write_new(path: Path, content: bytes) -> Path:
@@ -36,7 +39,7 @@ def write_new(path: Path, content: bytes) -> Path:
 
 def write_whole(path: Location, content: bytes) -> None:
     """Makes or replaces the file in one step, so that a failure leaves the old one."""
-    make_folder(os.path.dirname(path) or ".")  # noqa: PTH120 (Path would mangle a URI)
+    make_parent(path)
     draft = Path(path).parent / f".infocons-{uuid.uuid4().hex}.draft"
     with named_errors(path):
         try:

@@ -5,7 +5,7 @@ import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from typing import Any
 
@@ -95,6 +95,11 @@ def read_truth(path: Location) -> GroundTruth:
     if max(map(max, boxes)) <= 1:
         raise InputError(f"{name}: its boxes are fractions of the image; give them in pixels")
     return GroundTruth(name, objects, is_coco)
+
+
+def relabelled(objects: Mapping[str, list[Labelled]], known: Collection[str]) -> dict[str, list[Labelled]]:
+    labels = {label: known_label(label, known) for label in {one.label for some in objects.values() for one in some}}
+    return {scene: [replace(one, label=labels[one.label]) for one in some] for scene, some in objects.items()}
 
 
 def known_label(label: str, known: Iterable[str]) -> str:

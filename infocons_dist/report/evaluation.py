@@ -3,7 +3,7 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import groupby
 from statistics import fmean, median
@@ -13,7 +13,7 @@ import numpy as np
 
 from infocons_dist.files.dataset import Row, read_rows
 from infocons_dist.files.locations import Location
-from infocons_dist.files.truth import GroundTruth, Labelled, known_label, read_truth
+from infocons_dist.files.truth import GroundTruth, Labelled, read_truth, relabelled
 from infocons_dist.flat.template import Template
 from infocons_dist.report.pairing import Pair, pair_up
 from infocons_dist.search.errors import InputError
@@ -149,7 +149,7 @@ def evaluate(
     matches, failed = _matches_by_scene(run)
     found_labels = {match["label"] for rows in matches.values() for match in rows}
     models = list(models)
-    objects = _relabelled(truth.for_scenes(matches), found_labels | {model.label for model in models})
+    objects = relabelled(truth.for_scenes(matches), found_labels | {model.label for model in models})
     pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], overlap)]
     true = [pair.true for pair in pairs if pair.true]
     if not true:
@@ -180,11 +180,6 @@ def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str]]:
     if not matches:
         raise InputError(f"{run}: it holds no results; give the folder that a run had as its out")
     return matches, failed
-
-
-def _relabelled(objects: Mapping[str, list[Labelled]], known: set[str]) -> dict[str, list[Labelled]]:
-    labels = {label: known_label(label, known) for label in {one.label for some in objects.values() for one in some}}
-    return {scene: [replace(one, label=labels[one.label]) for one in some] for scene, some in objects.items()}
 
 
 def _complexities(models: Sequence[Template], objects: Sequence[Labelled]) -> dict[str, float]:
