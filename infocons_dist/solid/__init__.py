@@ -1,0 +1,1 @@
+"""3-D models, seen as points and lines (Hornegger, Paulus and Niemann, 1997)."""

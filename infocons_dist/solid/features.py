@@ -1,0 +1,45 @@
+"""What a camera saw: points and segments, with no word on where each came from."""
+
+from os import PathLike
+from typing import Self
+
+from numpy.typing import ArrayLike
+
+from infocons_dist.files.features import read_features
+from infocons_dist.search.errors import InputError
+from infocons_dist.solid.arrays import checked, checked_size
+
+MOST_FEATURES = 20_000
+
+
+class Features:
+    """`points` (n, 2) and `segments` (m, 2, 2), in pixels.
+
+    With the image's `size` (width, height), the parts of an object that are out of the frame do not count as missing.
+    """
+
+    def __init__(
+        self, points: ArrayLike | None = None, segments: ArrayLike | None = None, size: ArrayLike | None = None
+    ) -> None:
+        self.points = checked("points", points, None, 2)
+        self.segments = checked("segments", segments, None, 2, 2)
+        self.size = checked_size(size)
+        if len(self) > MOST_FEATURES:
+            raise InputError(f"{len(self):,} features are over the limit of {MOST_FEATURES:,}; keep the strongest")
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """From a table with the columns x, y or x1, y1, x2, y2, or from JSON with this class's arguments."""
+        entries = read_features(path)
+        try:
+            if not entries.keys() & {"points", "segments"}:
+                raise InputError('it has neither "points" nor "segments"')
+            return cls(entries.get("points"), entries.get("segments"), entries.get("size"))
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    def __len__(self) -> int:
+        return len(self.points) + len(self.segments)
+
+    def __repr__(self) -> str:
+        return f"Features({len(self.points)} points, {len(self.segments)} segments)"
