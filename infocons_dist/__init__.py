@@ -16,19 +16,35 @@ if TYPE_CHECKING:
     from infocons_dist.search.errors import InputError as InputError
     from infocons_dist.search.likelihood import Maximum as Maximum
     from infocons_dist.search.match import Match as Match
+    from infocons_dist.solid.camera import Orthographic as Orthographic
+    from infocons_dist.solid.camera import Pinhole as Pinhole
+    from infocons_dist.solid.camera import Rig as Rig
+    from infocons_dist.solid.camera import load_camera as load_camera
+    from infocons_dist.solid.features import Features as Features
+    from infocons_dist.solid.model import Solid as Solid
+    from infocons_dist.solid.space import PosePrior as PosePrior
+    from infocons_dist.solid.space import RigidSpace as RigidSpace
 
 # Each name is imported on first use, so that `infocons --help` loads neither Numba nor Ray.
 _MODULE_OF = {
     "AffineSpace": "flat.space",
     "Cluster": "distributed.cluster",
+    "Features": "solid.features",
     "Finder": "finder",
     "InputError": "search.errors",
     "Match": "search.match",
     "Maximum": "search.likelihood",
+    "Orthographic": "solid.camera",
+    "Pinhole": "solid.camera",
+    "PosePrior": "solid.space",
+    "Rig": "solid.camera",
+    "RigidSpace": "solid.space",
+    "Solid": "solid.model",
     "Template": "flat.template",
     "analyze": "flat.analysis",
     "draw_matches": "report.overlay",
     "evaluate": "report.evaluation",
+    "load_camera": "solid.camera",
     "measure_noise": "flat.noise",
     "read_truth": "files.truth",
 }
