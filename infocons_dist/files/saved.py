@@ -17,7 +17,6 @@ FORMAT_VERSION = 1
 _ZIP = b"PK\3\4"
 
 
-
 class Saved(NamedTuple):
     kind: str  # the model family
     models: Mapping[str, Arrays]  # by label
