@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from infocons_dist.files.dataset import Outcome, as_table
 from infocons_dist.files.locations import Location
 from infocons_dist.files.saved import Saved, damaged, read_saved, write_saved
+from infocons_dist.files.scenes import FEATURES, IMAGES, SceneList, list_scenes, list_views
 from infocons_dist.flat.space import AffineSpace
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.errors import InputError
@@ -90,6 +91,10 @@ class Finder:
         """One row a match, with the columns of a sweep's dataset."""
         return as_table(Outcome(scene, list(matches)), self.pose_fields)
 
+    def scenes_in(self, sources: Location | Iterable[Location]) -> list[Any]:
+        """The scenes in files, folders, globs and lists. Several cameras take one source each, and give tuples."""
+        return scenes_for(self.space, sources).scenes
+
     def read(self, scene: Scene) -> Any:
         """The scene in the form that `problem` takes."""
         return self._family.read(scene)
@@ -146,6 +151,13 @@ def read_parts(path: Location) -> Parts:
         return Parts(models, space.from_description(saved.space), priors, saved.learned)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
+
+
+def scenes_for(space: Any, sources: Location | Iterable[Location]) -> SceneList:
+    if isinstance(space, AffineSpace):
+        return list_scenes(sources)
+    kinds, cameras = (IMAGES, FEATURES), len(space.cameras)
+    return list_scenes(sources, kinds) if cameras == 1 else list_views(sources, kinds, cameras)
 
 
 def _checked_models(models: Iterable[Model]) -> tuple[Model, ...]:

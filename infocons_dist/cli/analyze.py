@@ -41,6 +41,7 @@ def analyze(
     plots: options.Plots = None,
 ) -> None:
     """Say how precisely templates can be located, and which are poor."""
+    from infocons_dist.cli.loading import load_templates
     from infocons_dist.flat import analysis
 
     if not (templates or frames):
@@ -51,7 +52,7 @@ def analyze(
         raise InputError("--scene needs a template, and --plots for its surfaces")
     camera = _measure(frames) if frames else None
     sigma = camera.sigma if camera else noise
-    analyses = analysis.rank(analysis.analyze(one, sigma, width) for one in options.load_templates(templates or []))
+    analyses = analysis.rank(analysis.analyze(one, sigma, width) for one in load_templates(templates or []))
     if as_json:
         for data in [*([{"camera": camera.as_dict()}] if camera else []), *(one.as_dict() for one in analyses)]:
             print_json(data)
@@ -62,10 +63,11 @@ def analyze(
 
 
 def _measure(sources: Sequence[str]) -> "CameraNoise":
+    from infocons_dist.cli.loading import list_files
     from infocons_dist.files.images import read_image
     from infocons_dist.flat.noise import measure_noise
 
-    return measure_noise([read_image(frame) for frame in options.list_images(sources, "frames")])
+    return measure_noise([read_image(frame) for frame in list_files(sources, "frames")])
 
 
 def _print_report(analyses: Sequence["Analysis"], camera: "CameraNoise | None") -> None:

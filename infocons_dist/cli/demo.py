@@ -31,7 +31,7 @@ def demo(
     seed: Annotated[int, Option(metavar="N", min=0, help="Another seed draws other scenes.")] = 0,
 ) -> None:
     """Draw signs in clutter and find them on Ray actors."""
-    from infocons_dist.cli.options import load_templates
+    from infocons_dist.cli.loading import load_templates
     from infocons_dist.finder import Finder
     from infocons_dist.report.evaluation import evaluate
 

@@ -19,16 +19,19 @@ def evaluate(
     run: Annotated[str, Argument(metavar="RUN", help="The folder that `find --out` wrote.")],
     truth: options.Truth,
     models: Annotated[
-        list[str] | None, Option("--model", metavar="PATH", help="The templates, to set errors against complexity.")
+        list[str] | None,
+        Option("--model", metavar="PATH", help="As in find. Solids' poses need them; templates add complexity."),
     ] = None,
     overlap: Annotated[float, Option(metavar="IOU", help="Least intersection over union of the boxes.")] = 0.5,
+    tolerance: Annotated[float, Option(metavar="T", help="How far a solid's vertices may be off, in diameters.")] = 0.1,
     as_json: options.AsJson = False,
     plots: options.Plots = None,
 ) -> None:
-    """Score a run against labelled boxes."""
+    """Score a run against labelled boxes or poses."""
+    from infocons_dist.cli.loading import load_models
     from infocons_dist.report import evaluation
 
-    result = evaluation.evaluate(run, truth, options.load_templates(models or []), overlap)
+    result = evaluation.evaluate(run, truth, load_models(models or []), overlap, tolerance)
     _say_what_is_left_out(result)
     if as_json:
         print_json(result.as_dict())

@@ -16,38 +16,33 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 SOME_FAILED = 1
-FEWEST_SCENES_FOR_RAY = 100  # starting it takes seconds, and threads share the cells of each search meanwhile
+FEWEST_SCENES_FOR_RAY = 100  # below it, threads share the cells of each search
 
 
+@options.taking_bounds
 def find(
+    bounds: options.Bounds,
     sources: options.Scenes,
-    models: options.Models,
-    rotation: options.Rotation = None,
-    scale: options.Scale = None,
-    width: options.Width = None,
-    stretch: options.Stretch = None,
-    polarity: options.Polarity = None,
+    models: Annotated[list[str], options.MODELS],
     max_matches: Annotated[int | None, Option(metavar="N", help="Report at most this many a scene.")] = None,
     false_alarms: Annotated[
         float, Option(metavar="F", help="False matches to expect in a scene; 'inf' reports the best whatever they are.")
     ] = 0.01,
-    workers: Annotated[
-        int | None,
-        Option(
-            metavar="N", min=0, help="Ray actors; 0 is this process.  [default: 0 for a small job, else one a core]"
-        ),
-    ] = None,
-    address: Annotated[
-        str | None, Option(metavar="A", help="A running Ray cluster: auto, HOST:PORT or ray://...")
-    ] = None,
+    workers: options.Workers = None,
+    address: options.Address = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Write a Parquet dataset here, or resume it.")] = None,
     retry_failed: Annotated[bool, Option("--retry-failed", help="On resuming, try failed scenes again.")] = False,
     as_json: options.AsJson = False,
     draw: Annotated[str | None, Option(metavar="DIR", help="Write each scene here with its matches drawn.")] = None,
+    bop: Annotated[str | None, Option(metavar="FILE", help="Write solids' poses as a BOP results file.")] = None,
 ) -> None:
     """Find the models in the scenes."""
+    from infocons_dist.cli import loading
     from infocons_dist.cli.results import Results
     from infocons_dist.distributed.cluster import Cluster
+    from infocons_dist.files.scenes import files_of
+    from infocons_dist.finder import Finder
+    from infocons_dist.flat.space import AffineSpace
     from infocons_dist.search.errors import InputError
     from infocons_dist.search.match import Query
 
@@ -55,11 +50,12 @@ def find(
     Query(max_matches, false_alarms)  # refuses bad values before any work
     if retry_failed and out is None:
         raise InputError("--retry-failed needs the --out of the run to resume")
-    scenes = _without_overlays(options.list_images(sources, "scenes"), draw)
-    finder = options.load_finder(
-        models, rotation=rotation, scale=scale, width=width, stretch=stretch, polarity=polarity
-    )
-    results = Results(finder, scenes, out, as_json, draw)
+    parts = loading.load_parts(models, bounds)
+    if bop is not None and isinstance(parts.space, AffineSpace):
+        raise InputError("--bop is for solid models, and these are flat")
+    scenes = _without_overlays(loading.list_scenes_for(parts.space, sources), draw)
+    finder = Finder(*parts)
+    results = Results(finder, [files_of(scene)[0] for scene in scenes], out, as_json, draw, bop)
     earlier = results.done_earlier(retry_failed)
     with Cluster(**_placement(workers, address, len(scenes) - len(earlier))) as cluster:
         summary = cluster.sweep(finder, scenes, out, max_matches, false_alarms, retry_failed, results.add)
@@ -69,22 +65,17 @@ def find(
         raise typer.Exit(SOME_FAILED)
 
 
-def _without_overlays(scenes: list[str], draw: str | None) -> list[str]:
+def _without_overlays(scenes: list[Any], draw: str | None) -> list[Any]:
     """The pictures of an earlier run may lie among the scenes."""
     if draw is None:
         return scenes
     from infocons_dist.report.overlay import is_overlay
 
-    return [scene for scene in scenes if not is_overlay(scene, draw)] or scenes
+    return [scene for scene in scenes if not (isinstance(scene, str) and is_overlay(scene, draw))] or scenes
 
 
 def _placement(workers: int | None, address: str | None, scenes: int) -> dict[str, Any]:
-    from infocons_dist.search.threads import thread_count
-
-    is_small = scenes < FEWEST_SCENES_FOR_RAY or thread_count() == 1
-    if not scenes or (workers is None and address is None and is_small):
-        return {"workers": 0}
-    return {"workers": workers, "address": address}
+    return options.placement(workers, address, scenes < FEWEST_SCENES_FOR_RAY) if scenes else {"workers": 0}
 
 
 def _account(summary: "Summary", seconds: float, out: str | None) -> str:

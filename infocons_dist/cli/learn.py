@@ -1,9 +1,9 @@
-"""`infocons learn`: better models from labelled scenes."""
+"""`infocons learn`: templates from labelled boxes, or solids from views with their poses."""
 
 import logging
 import time
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -15,38 +15,43 @@ from infocons_dist.report.text import counted
 from infocons_dist.search.errors import InputError
 
 if TYPE_CHECKING:
-    from infocons_dist.files.truth import GroundTruth
+    from infocons_dist.files.truth import GroundTruth, Labelled
+    from infocons_dist.finder import Finder
     from infocons_dist.search.examples import Example
 
 log = logging.getLogger(__name__)
 
 
+@options.taking_bounds
 def learn(
+    bounds: options.Bounds,
     sources: options.Scenes,
     truth: options.Truth,
     out: Annotated[str, Option(metavar="FILE", help="Save the finder here; `find --model FILE` takes it.")],
-    models: options.Models,
-    rotation: options.Rotation = None,
-    scale: options.Scale = None,
-    width: options.Width = None,
-    stretch: options.Stretch = None,
-    polarity: options.Polarity = None,
+    models: Annotated[list[str] | None, options.MODELS] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace FILE if it exists.")] = False,
+    workers: options.Workers = None,
+    address: options.Address = None,
 ) -> None:
-    """Learn the models, clutter and priors from labelled scenes."""
+    """Improve templates from labelled boxes, or learn solids from posed views."""
     from infocons_dist.files.truth import read_truth
 
     began = time.perf_counter()
     _check_out(out, overwrite)
-    labelled, scenes = read_truth(truth), options.list_images(sources, "scenes")
-    finder = options.load_finder(
-        models, rotation=rotation, scale=scale, width=width, stretch=stretch, polarity=polarity
-    )
-    examples = _examples(labelled, scenes, finder.labels)
-    counts = Counter(label for _, objects in examples for label, _ in objects)
-    log.info("Learning from %s in %s.", counted(counts.total(), "object"), counted(len(examples), "scene"))
-    finder.learn(examples).save(out)
-    print_table(["class", "examples"], [(label, counts[label]) for label in finder.labels])
+    if bool(models) == ("camera" in bounds):
+        raise InputError("give either --model, the templates to start from, or --camera to learn solids from nothing")
+    if models and (workers or address):
+        raise InputError("templates are learned in this process; --workers and --address are for solids")
+    if models:
+        finder = _learn_templates(sources, read_truth(truth), models, bounds)
+    else:
+        from infocons_dist.cli.learn_solids import learn_solids
+
+        finder = learn_solids(sources, read_truth(truth), bounds, workers, address)
+    finder.save(out)
+    total = sum(finder.priors.values())
+    rows = [(model.label, repr(model), f"{finder.priors[model.label] / total:.1%}") for model in finder.models]
+    print_table(["class", "model", "prior"], rows, text_columns=2)
     log.info("Saved as %s, after %.1f s.", out, time.perf_counter() - began)
 
 
@@ -61,16 +66,31 @@ def _check_out(out: str, overwrite: bool) -> None:
     make_parent(out)
 
 
-def _examples(truth: "GroundTruth", scenes: Sequence[str], labels: Sequence[str]) -> list["Example"]:
-    """Objects of a class with no model are clutter to this finder. A crowd is neither, so its scene is left out."""
+def _learn_templates(
+    sources: Sequence[str], truth: "GroundTruth", models: Sequence[str], bounds: options.Bounds
+) -> "Finder":
+    from infocons_dist.cli import loading
     from infocons_dist.files.truth import relabelled
+    from infocons_dist.finder import Finder
 
-    objects = relabelled(truth.for_scenes(scenes), labels)
-    if strangers := {one.label for some in objects.values() for one in some} - set(labels):
-        log.warning("%s with no model, such as %r: taken for clutter", counted(len(strangers), "class"), min(strangers))
+    if not truth.has_boxes:
+        raise InputError(f"{truth.name}: templates are learned from boxes, and it has objects without one")
+    parts = loading.load_parts(models, bounds)
+    labels = [model.label for model in parts.models]
+    examples = _examples(relabelled(truth.for_scenes(loading.list_files(sources, "scenes")), labels), labels)
+    objects = sum(len(boxes) for _, boxes in examples)
+    log.info("Learning from %s in %s.", counted(objects, "object"), counted(len(examples), "scene"))
+    return Finder(*parts).learn(examples)
+
+
+def _examples(objects: Mapping[str, list["Labelled"]], labels: Sequence[str]) -> list["Example"]:
+    """Objects of a class with no model are clutter to this finder. A crowd is neither, so its scene is left out."""
+    if strangers := Counter(one.label for some in objects.values() for one in some if one.label not in labels):
+        count = counted(strangers.total(), "object")
+        log.warning("%s of classes with no model, such as %r, will count as clutter", count, min(strangers))
     known = {scene: [one for one in some if one.label not in strangers] for scene, some in objects.items()}
     return [
-        (scene, [(one.label, one.box) for one in some])
+        (scene, [(one.label, one.box) for one in some if one.box])
         for scene, some in known.items()
         if not any(one.is_crowd for one in some)
     ]

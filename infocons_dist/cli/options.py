@@ -1,77 +1,89 @@
-"""Options that several commands share, and what they stand for."""
+"""Options that several commands share."""
 
+import inspect
 import logging
-from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from infocons_dist.report.text import counted
-from infocons_dist.search.errors import InputError
-
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-    from infocons_dist.finder import Finder
-    from infocons_dist.flat.template import Template
 
 log = logging.getLogger(__name__)
 
 Range = tuple[float, float] | None
+Bounds = dict[str, Any]  # those options of the space that were given
 
 Scenes = Annotated[
-    list[str], Argument(metavar="SCENE", help="Images, folders, globs, CSV or Parquet lists; local, s3:// or gs://.")
-]
-Models = Annotated[
     list[str],
-    Option("--model", metavar="PATH", help="A template image, a folder of them, or a saved finder. May be repeated."),
+    Argument(
+        metavar="SCENE",
+        help="Images, feature files, folders, globs, CSV or Parquet lists; local, s3:// or gs://. "
+        "With several cameras, give one for each.",
+    ),
 ]
-Truth = Annotated[str, Option(metavar="FILE", help="Labelled boxes: GTSDB text, COCO JSON or CSV.")]
-Rotation = Annotated[Range, Option(metavar="LO HI", help="Degrees, counter-clockwise.  [default: -180 180]")]
-Scale = Annotated[Range, Option(metavar="LO HI", help="Size relative to the template.  [default: 0.5 2]")]
-Width = Annotated[Range, Option(metavar="LO HI", help="Width of the object in scene pixels, in place of --scale.")]
-Stretch = Annotated[
-    float | None, Option(metavar="S", help="Largest ratio of the two axes' scales; 1 allows none.  [default: 1.3]")
+MODELS = Option(
+    "--model", metavar="PATH", help="An image or mesh, a folder of them, or a saved finder. May be repeated."
+)
+Truth = Annotated[str, Option(metavar="FILE", help="Labelled boxes or poses: CSV, COCO JSON, BOP JSON or GTSDB text.")]
+Workers = Annotated[
+    int | None,
+    Option(metavar="N", min=0, help="Ray actors; 0 is this process.  [default: 0 for a small job, else one a core]"),
 ]
-Polarity = Annotated[
-    Literal["same", "either"] | None, Option(help="'either' also finds the template's negative.  [default: same]")
-]
+Address = Annotated[str | None, Option(metavar="A", help="A running Ray cluster: auto, HOST:PORT or ray://...")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 Plots = Annotated[str | None, Option("--plots", metavar="DIR", help="Write plots into this folder.")]
 
+# By the names of the spaces' own arguments: the type, what stands for the value, and the help.
+FLAT_BOUNDS = {
+    "rotation": (Range, "LO HI", "Degrees, counter-clockwise.  [default: -180 180]"),
+    "scale": (Range, "LO HI", "Size relative to the template.  [default: 0.5 2]"),
+    "width": (Range, "LO HI", "Width of the object in scene pixels, in place of --scale."),
+    "stretch": (float | None, "S", "Largest ratio of the two axes' scales; 1 allows none.  [default: 1.3]"),
+    "polarity": (Literal["same", "either"] | None, None, "'either' also finds the negative.  [default: same]"),
+}
+SOLID_BOUNDS = {
+    "camera": (str | None, "FILE", "Solids: the calibration of one camera or several; OpenCV's YAML or XML, or JSON."),
+    "distance": (Range, "LO HI", "Solids: from the camera to the model's centre, in model units."),
+    "noise": (float | None, "PIXELS", "Solids: an observed feature's standard deviation.  [default: 1]"),
+    "features": (Literal["auto", "points", "lines"] | None, None, "Solids: which to use.  [default: auto]"),
+    "assignment": (
+        Literal["independent", "dependent"] | None,
+        None,
+        "Solids: 'dependent' is for features in contour order.  [default: independent]",
+    ),
+    "effort": (float | None, "E", "Solids: multiplies the number of starting hypotheses.  [default: 1]"),
+}
 
-def load_templates(paths: Sequence[str]) -> list["Template"]:
-    from infocons_dist.flat.template import Template
 
-    return [Template.load(path) for path in list_images(paths, "models")]
+def taking_bounds(command: Callable[..., None]) -> Callable[..., None]:
+    """The command's parameter `bounds` becomes one option for each bound, and receives those that were given."""
+    bounds = FLAT_BOUNDS | SOLID_BOUNDS
+
+    @wraps(command)
+    def with_options(**values: Any) -> None:
+        given = {name: value for name in bounds if (value := values.pop(name)) is not None}
+        command(bounds=given, **values)
+
+    keyword = inspect.Parameter.KEYWORD_ONLY
+    added = [
+        inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind, Option(metavar=metavar, help=text)])
+        for name, (kind, metavar, text) in bounds.items()
+    ]
+    own = [one.replace(kind=keyword) for one in inspect.signature(command).parameters.values() if one.name != "bounds"]
+    with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
+    return with_options
 
 
-def list_images(sources: Sequence[str], purpose: str) -> list[str]:
-    from infocons_dist.files.scenes import list_scenes
+def placement(workers: int | None, address: str | None, is_small: bool) -> dict[str, Any]:
+    """A Cluster's arguments. Starting Ray takes seconds, which a small job or a single core does not win back."""
+    from infocons_dist.search.threads import thread_count
 
-    listed = list_scenes(sources)
-    if listed.passed_over:
-        log.info("Passed over %s among the %s.", counted(listed.passed_over, "other file"), purpose)
-    return listed.scenes
-
-
-def load_finder(models: Sequence[str], **bounds: Any) -> "Finder":
-    """`bounds` are those of the space. None leaves one at its default, or as it was saved."""
-    from infocons_dist.files.saved import is_saved
-    from infocons_dist.finder import Finder, read_parts
-    from infocons_dist.flat.space import AffineSpace
-    from infocons_dist.flat.template import Template
-
-    given = {name: value for name, value in bounds.items() if value is not None}
-    paths = list_images(models, "models")
-    if not (saved := [path for path in paths if is_saved(path)]):
-        return Finder(map(Template.load, paths), AffineSpace(**given))
-    if len(paths) > 1:
-        raise InputError(f"{saved[0]}: a saved finder must be the only --model")
-    parts = read_parts(saved[0])
-    sizes = dict.fromkeys(["scale", "width"]) if given.keys() & {"scale", "width"} else {}
-    return Finder(*parts._replace(space=replace(parts.space, **sizes | given)))
+    if workers is None and address is None and (is_small or thread_count() == 1):
+        return {"workers": 0}
+    return {"workers": workers, "address": address}
 
 
 def write_plots(figures: Iterable[tuple[str, "Figure"]], folder: str) -> None:

@@ -5,12 +5,15 @@ import logging
 import posixpath
 from collections.abc import Collection, Iterable, Sequence
 from itertools import groupby
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from infocons_dist.cli.terminal import number, print_json, print_table
 from infocons_dist.files.dataset import Outcome, Row, as_text, read_rows, rows_of
+from infocons_dist.files.outputs import make_parent, write_new
+from infocons_dist.report.bop import bop_csv
 from infocons_dist.report.overlay import Mark, Overlays
 
 if TYPE_CHECKING:
@@ -23,11 +26,15 @@ _FORMS = {"significance": ".1f", "score": ".3f", "x": ".2f", "y": ".2f", "rotati
 
 
 class Results:
-    def __init__(self, finder: "Finder", scenes: Sequence[str], out: str | None, as_json: bool, draw: str | None):
-        self._finder, self._out, self._as_json = finder, out, as_json
+    def __init__(
+        self, finder: "Finder", scenes: Sequence[str], out: str | None, as_json: bool, draw: str | None, bop: str | None
+    ):
+        self._finder, self._out, self._as_json, self._bop = finder, out, as_json, bop
         self._scenes = {as_text(scene): scene for scene in scenes}  # by their names in the dataset
         self._overlays = None if draw is None else Overlays(draw, finder, scenes)
         self._rows: list[Row] = []
+        if bop is not None:
+            make_parent(bop)
 
     def done_earlier(self, retry_failed: bool) -> set[str]:
         rows = read_rows(self._out, ["scene", "status"]) if self._out else ()
@@ -37,7 +44,7 @@ class Results:
         rows = rows_of(outcome, self._finder.pose_fields)
         if outcome.error:
             log.error("%s", outcome.error if outcome.scene in outcome.error else f"{outcome.scene}: {outcome.error}")
-        if not (self._as_json or self._out):
+        if not self._out and (self._bop or not self._as_json):
             self._rows += rows
         self._show(rows, draw=True)
 
@@ -49,13 +56,20 @@ class Results:
                     self._show(list(rows), draw=not (self._overlays and self._overlays.has(self._scenes[name])))
         if not self._as_json:
             self._print_table()
+        if self._bop:
+            labels = list(map(as_text, self._finder.labels))
+            content = bop_csv(read_rows(self._out) if self._out else self._rows, list(self._scenes), labels)
+            log.info("BOP results: %s", write_new(Path(self._bop), content))
 
     def _show(self, rows: Sequence[Row], draw: bool) -> None:
         for row in rows if self._as_json else ():
             print_json(row)
         if self._overlays and draw and rows[0]["status"] != "error":
             matches = [row for row in rows if row["status"] == "match"]
-            marks = [Mark(row["label"], np.reshape(row["matrix"], (2, 3)), row["significance"]) for row in matches]
+            columns = 3 if self._finder.kind == "flat" else 4
+            marks = [
+                Mark(row["label"], np.reshape(row["matrix"], (-1, columns)), row["significance"]) for row in matches
+            ]
             self._overlays.add(self._scenes[rows[0]["scene"]], marks)
 
     def _print_table(self) -> None:
@@ -81,7 +95,7 @@ def print_matches(rows: Sequence[Row], pose_fields: Sequence[str]) -> None:
 
 def _cells(row: Row, skipped: int, pose_fields: Iterable[str]) -> list[str]:
     cells = {name: number(row[name], _FORMS.get(name, "#.4g")) for name in ("significance", "score", *pose_fields)}
-    if "rotation" in cells and row["symmetry_order"] > 1:
-        cells["rotation"] += f" (1 of {row['symmetry_order']})"
+    if row["symmetry_order"] > 1:
+        cells["rotation" if "rotation" in cells else "rz"] += f" (1 of {row['symmetry_order']})"
     cells |= {name: "any" for name in pose_fields if row[f"{name}_sd"] is None}
     return [row["scene"][skipped:], row["label"], *cells.values()]

@@ -23,7 +23,9 @@ SEARCH_MEGAPIXELS = 8.0
 SWEEP_SCENES = 64
 
 
+@options.taking_bounds
 def speedup(
+    bounds: options.Bounds,
     sources: Annotated[
         list[str] | None,
         Argument(metavar="[SCENE]...", help="One scene is one search; more are a sweep.  [default: a built-in job]"),
@@ -31,11 +33,6 @@ def speedup(
     models: Annotated[
         list[str] | None, Option("--model", metavar="PATH", help="As in find.  [default: eight drawn signs]")
     ] = None,
-    rotation: options.Rotation = None,
-    scale: options.Scale = None,
-    width: options.Width = None,
-    stretch: options.Stretch = None,
-    polarity: options.Polarity = None,
     job: Annotated[Literal["search", "sweep"] | None, Option(help="The built-in job.  [default: search]")] = None,
     size: Annotated[
         float | None,
@@ -49,15 +46,17 @@ def speedup(
     replay: Annotated[
         bool, Option("--replay", help="Time the job once; then actors only wait out those times, so need no cores.")
     ] = False,
-    address: Annotated[str | None, Option(metavar="A", help="A running Ray cluster, as in find.")] = None,
+    address: options.Address = None,
     out: Annotated[str, Option(metavar="DIR", help="Where speedup.parquet and speedup.png go.")] = ".",
 ) -> None:
     """Time one search or a sweep on several numbers of workers."""
     from tempfile import TemporaryDirectory
 
+    from infocons_dist.cli import loading
     from infocons_dist.distributed.speedup import measure, measure_replay
     from infocons_dist.distributed.workload import Workload
     from infocons_dist.files.outputs import make_folder
+    from infocons_dist.finder import Finder
     from infocons_dist.search.match import Query
 
     if bool(sources) != bool(models):
@@ -69,9 +68,9 @@ def speedup(
     with TemporaryDirectory() as scratch:
         if not (sources and models):
             sources, models = _draw_job(Path(scratch), job == "sweep", size)
-        scenes = options.list_images(sources, "scenes")
-        bounds = {"rotation": rotation, "scale": scale, "width": width, "stretch": stretch, "polarity": polarity}
-        workload = Workload(options.load_finder(models, **bounds), scenes, Query())
+        parts = loading.load_parts(models, bounds)
+        scenes = loading.list_scenes_for(parts.space, sources)
+        workload = Workload(Finder(*parts), scenes, Query())
         measurement = (measure_replay if replay else measure)(workload, counts, repeats, address)
     _print(measurement)
     _write(measurement, folder)

@@ -5,13 +5,14 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
 from infocons_dist.distributed.jobs import ClusterError, Finds, Job
 from infocons_dist.distributed.sweep import OnScene, Summary, outcome_of, scene_by_scene, scene_job, sweep
 from infocons_dist.files.locations import Location
+from infocons_dist.files.scenes import Source, files_of
 from infocons_dist.search.errors import InputError
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here, thread_count
@@ -19,6 +20,9 @@ from infocons_dist.search.threads import solve_here, thread_count
 if TYPE_CHECKING:
     from infocons_dist.distributed.coordinator import Coordinator
     from infocons_dist.search.likelihood import Box, LogLikelihood, Maximum
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
 
 # A process has one connection to Ray, and a second pool would wait for ever for the CPUs of the first.
 _RAY_IN_USE = threading.Lock()
@@ -77,7 +81,7 @@ class Cluster:
     def sweep(
         self,
         finder: Finds,
-        scenes: Location | Iterable[Location],
+        scenes: Location | Iterable[Location | Sequence[Location]],
         out: Location | None = None,
         max_matches: int | None = None,
         false_alarms: float = 0.01,
@@ -85,7 +89,7 @@ class Cluster:
         on_scene: OnScene | None = None,
         progress: bool = True,
     ) -> Summary:
-        """Search many scenes: paths or URIs, or one folder, glob or scene list.
+        """Search many scenes: paths or URIs, or one folder, glob or scene list. Several views are a tuple.
 
         Results stream into the dataset in `out`. Scenes that it holds already are skipped; those that failed are
         tried again if `retry_failed`. `on_scene` is called with each scene's `Outcome` as it finishes. `progress`
@@ -102,17 +106,23 @@ class Cluster:
         `bounds` holds a (low, high) pair for each element of x, or maps names to such pairs. The box is cut into
         `cells` parts, and one climb starts in each.
         """
-        from infocons_dist.distributed.maximize import likelihood_job, recorded
+        from infocons_dist.distributed.maximize import recorded
         from infocons_dist.search.likelihood import LikelihoodProblem
 
         problem = LikelihoodProblem(log_likelihood, bounds, cells)
 
         def solve() -> list["Maximum"]:
             if self.coordinator:
-                return self.coordinator.solve(problem, likelihood_job(problem))
+                return self.coordinator.solve(problem, _job_of(problem.run))
             return solve_here(problem, threads=1)  # a user's function need not be safe for threads
 
         return solve() if out is None else recorded(problem, solve, out)
+
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+        """`[function(item) for item in items]`, for independent work such as learning one class each."""
+        if self.coordinator:
+            return self.coordinator.gather(_job_of(function), list(items))
+        return list(map(function, items))
 
     def _find(self, finder: Finds, query: Query, scene: Any) -> list[Match]:
         scene = finder.read(scene)
@@ -121,12 +131,12 @@ class Cluster:
             return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene, query)))
         return solve_here(problem)
 
-    def _search(self, finder: Finds, query: Query, scenes: Sequence[str], on_scene: OnScene) -> None:
+    def _search(self, finder: Finds, query: Query, scenes: Sequence[Source], on_scene: OnScene) -> None:
         if self.coordinator and len(scenes) >= self.workers:
             scene_by_scene(self.coordinator, scene_job(finder, query), scenes, on_scene)
             return
         for scene in scenes:
-            on_scene(outcome_of(scene, partial(self._find, finder, query, scene)))
+            on_scene(outcome_of(files_of(scene)[0], partial(self._find, finder, query, scene)))
 
 
 def _start(stack: ExitStack, workers: int | None, address: str | None, patience: float) -> "Coordinator":
@@ -138,6 +148,15 @@ def _start(stack: ExitStack, workers: int | None, address: str | None, patience:
     stack.callback(_RAY_IN_USE.release)
     stack.enter_context(ray_session(address, workers or thread_count()))
     return stack.enter_context(closing(Coordinator(workers, patience)))
+
+
+def _job_of(function: Callable[[Any], Any]) -> Job:
+    """Not as the job's model, which workers keep: the function's data may have changed by the next call."""
+    return Job(_itself, None, (function,))
+
+
+def _itself(_: None, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return function
 
 
 def _cell_runner(finder: Finds, scene: Any, query: Query) -> Callable[[Any], Any]:

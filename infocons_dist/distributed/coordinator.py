@@ -13,6 +13,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import ray
@@ -73,22 +74,22 @@ class Coordinator:
 
     def solve(self, problem: Problem[Any, Any, Any], job: Job) -> list[Any]:
         """One search, cell by cell. `job` makes a worker's own `problem.run`."""
-
-        def map_tasks(tasks: Sequence[Any]) -> list[Any]:
-            results: list[Any] = [None] * len(tasks)
-
-            def keep(index: int, result: Any) -> None:
-                if isinstance(result, Crash):
-                    raise InputError(f"a task of this search {result.message}")
-                results[index] = result
-
-            self.map(job, len(tasks), tasks.__getitem__, keep)
-            return results
-
         with self._turn:
-            answers = solve(problem, map_tasks)
+            answers = solve(problem, partial(self.gather, job))
             self._forget_job()
         return answers
+
+    def gather(self, job: Job, tasks: Sequence[Any]) -> list[Any]:
+        """The results in the order of the tasks."""
+        results: list[Any] = [None] * len(tasks)
+
+        def keep(index: int, result: Any) -> None:
+            if isinstance(result, Crash):
+                raise InputError(f"a task {result.message}")
+            results[index] = result
+
+        self.map(job, len(tasks), tasks.__getitem__, keep)
+        return results
 
     def _forget_job(self) -> None:
         """Frees the scene everywhere. The next one then reuses its memory, which is far faster than fresh pages."""

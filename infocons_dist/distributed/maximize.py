@@ -2,11 +2,9 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
-from infocons_dist.distributed.jobs import Job
 from infocons_dist.files.dataset import columns_of, ranked_rows, read_rows
 from infocons_dist.files.locations import Location
 from infocons_dist.files.run import Run
@@ -14,15 +12,6 @@ from infocons_dist.search.errors import InputError
 from infocons_dist.search.likelihood import LikelihoodProblem, Maximum
 
 _SCENE = "log_likelihood"
-
-
-def likelihood_job(problem: LikelihoodProblem) -> Job:
-    """Not as the job's model, which workers keep: the function's data may have changed by the next call."""
-    return Job(_runner, None, (problem,))
-
-
-def _runner(_: None, problem: LikelihoodProblem) -> Callable[[Any], Any]:
-    return problem.run
 
 
 def recorded(problem: LikelihoodProblem, solve: Callable[[], list[Maximum]], out: Location) -> list[Maximum]:

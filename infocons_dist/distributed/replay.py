@@ -83,7 +83,7 @@ def _wait_out(task: TimedTask) -> bytes:
 
 
 def _record_sweep(workload: Workload) -> Recording:
-    def search(scene: str) -> Any:
+    def search(scene: Any) -> Any:
         return solve_here(workload.problem(scene), threads=1)
 
     return Recording([TimedRound(0.0, [_run_timed(search, scene)[1] for scene in workload.scenes])])

@@ -1,20 +1,19 @@
 """Many scenes: which are still to do, how each reaches a worker, and what becomes of it."""
 
 import os
-import tempfile
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from infocons_dist.distributed.jobs import ClusterError, Crash, Finds, Job
+from infocons_dist.distributed.parcels import Parcel, pack
 from infocons_dist.distributed.progress import showing_progress
 from infocons_dist.files.dataset import Outcome, as_text, match_columns, rows_of
-from infocons_dist.files.locations import Location, is_remote, parse_uri, read_bytes
-from infocons_dist.files.scenes import list_scenes
+from infocons_dist.files.locations import Location, parse_uri
+from infocons_dist.files.scenes import Source, files_of
 from infocons_dist.search.errors import InputError
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
@@ -24,7 +23,7 @@ if TYPE_CHECKING:
 
 OnScene = Callable[[Outcome], object]
 # Searches the scenes, and reports each one's outcome.
-Search = Callable[[Sequence[str], OnScene], None]
+Search = Callable[[Sequence[Source], OnScene], None]
 
 
 @dataclass
@@ -45,13 +44,13 @@ def sweep(
     search: Search,
     finder: Finds,
     query: Query,
-    scenes: Location | Iterable[Location],
+    scenes: Location | Iterable[Any],
     out: Location | None,
     retry_failed: bool,
     on_scene: OnScene | None,
     progress: bool,
 ) -> Summary:
-    names = {as_text(name): name for name in _names(scenes)}
+    names = _by_name(finder.scenes_in(scenes) if isinstance(scenes, str | os.PathLike) else scenes)
     summary = Summary()
     with ExitStack() as stack:
         run = None
@@ -79,12 +78,21 @@ def sweep(
     return summary
 
 
-def _names(scenes: Location | Iterable[Location]) -> Iterable[str]:
-    for scene in list_scenes(scenes).scenes if isinstance(scenes, str | os.PathLike) else scenes:
-        if not isinstance(scene, str | os.PathLike):
-            raise InputError(f"a sweep takes paths or URIs, not {type(scene).__name__}; `find` takes an array")
-        parse_uri(scene)  # refuses an address with a password before it can reach the dataset
-        yield os.fspath(scene)
+def _by_name(scenes: Iterable[Any]) -> dict[str, Source]:
+    """Under their names in the dataset."""
+    sources: dict[str, Source] = {}
+    for scene in scenes:
+        source = tuple(map(_checked, scene)) if isinstance(scene, tuple | list) and scene else _checked(scene)
+        if sources.setdefault(name := as_text(files_of(source)[0]), source) != source:
+            raise InputError(f"{name}: a scene is known by its first view, and two have this one")
+    return sources
+
+
+def _checked(path: Any) -> str:
+    if not isinstance(path, str | os.PathLike):
+        raise InputError(f"a sweep takes paths or URIs, not {type(path).__name__}; `find` takes an array")
+    parse_uri(path)  # refuses an address with a password before it can reach the dataset
+    return os.fspath(path)
 
 
 def outcome_of(scene: str, find: Callable[[], Sequence[Match]]) -> Outcome:
@@ -99,83 +107,35 @@ def outcome_of(scene: str, find: Callable[[], Sequence[Match]]) -> Outcome:
         return Outcome(scene, (), " ".join(cause.splitlines()), time.perf_counter() - began)
 
 
-def scene_by_scene(coordinator: "Coordinator", job: Job, scenes: Sequence[str], on_scene: OnScene) -> None:
+def scene_by_scene(coordinator: "Coordinator", job: Job, scenes: Sequence[Source], on_scene: OnScene) -> None:
     """Workers read and decode the scenes. Once one lacks a file of the driver's, the driver sends the files' bytes."""
-    unseen: list[str] = []
+    unseen: list[Source] = []
 
-    def pack(names: Sequence[str], index: int) -> _Parcel:
-        return _pack(names[index], with_content=bool(unseen))
+    def parcel_of(sources: Sequence[Source], index: int) -> Parcel:
+        return pack(files_of(sources[index]), with_content=bool(unseen))
 
-    def unpack(names: Sequence[str], index: int, result: Outcome | Crash | None) -> None:
+    def take(sources: Sequence[Source], index: int, result: Outcome | Crash | None) -> None:
         if result is None:
-            unseen.append(names[index])
+            unseen.append(sources[index])
         elif isinstance(result, Crash):
-            on_scene(Outcome(names[index], error=f"{names[index]}: it {result.message}"))
+            name = files_of(sources[index])[0]
+            on_scene(Outcome(name, error=f"{name}: it {result.message}"))
         else:
             on_scene(result)
 
-    for names in (scenes, unseen):
-        coordinator.map(job, len(names), partial(pack, names), partial(unpack, names), first_batch=1)
+    for sources in (scenes, unseen):
+        coordinator.map(job, len(sources), partial(parcel_of, sources), partial(take, sources), first_batch=1)
 
 
 def scene_job(finder: Finds, query: Query) -> Job:
     return Job(_scene_searcher, finder, (query,))
 
 
-class _Parcel(NamedTuple):
-    name: str
-    path: str  # a worker has another current directory
-    stamp: tuple[int, ...] | None = None  # another node may have another file at that path
-    content: bytes | InputError | None = None
+def _scene_searcher(finder: Finds, query: Query) -> Callable[[Parcel], Outcome | None]:
+    def find(paths: Sequence[str]) -> list[Match]:
+        return solve_here(finder.problem(finder.read(paths if len(paths) > 1 else paths[0]), query), threads=1)
 
-    @property
-    def nbytes(self) -> int:
-        return len(self.content) if isinstance(self.content, bytes) else 0
-
-
-def _pack(name: str, with_content: bool) -> _Parcel:
-    if is_remote(name):
-        return _Parcel(name, name)
-    path = str(Path(name).absolute())
-    if not with_content and (stamp := _stamp(path)):
-        return _Parcel(name, path, stamp)
-    try:
-        return _Parcel(name, name, content=read_bytes(name))
-    except InputError as error:
-        return _Parcel(name, name, content=error)
-
-
-def _stamp(path: str) -> tuple[int, ...] | None:
-    try:
-        status = Path(path).stat()
-    except (OSError, ValueError):
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
-
-
-def _scene_searcher(finder: Finds, query: Query) -> Callable[[_Parcel], Outcome | None]:
-    def search(parcel: _Parcel) -> Outcome | None:
-        """None if the driver's file is not here."""
-        if parcel.stamp and parcel.stamp != _stamp(parcel.path):
-            return None
-        return outcome_of(parcel.name, lambda: solve_here(finder.problem(_read(finder, parcel), query), threads=1))
+    def search(parcel: Parcel) -> Outcome | None:
+        return outcome_of(parcel.files[0].name, partial(parcel.open, find)) if parcel.is_complete_here else None
 
     return search
-
-
-def _read(finder: Finds, parcel: _Parcel) -> Any:
-    if isinstance(parcel.content, InputError):
-        raise parcel.content
-    if parcel.content is None:
-        return _read_as(finder, parcel.path, parcel.name)
-    with tempfile.TemporaryDirectory() as folder:  # only the model family knows what kinds of file it reads
-        copy = Path(folder, Path(parcel.name).name)
-        copy.write_bytes(parcel.content)
-        return _read_as(finder, str(copy), parcel.name)
-
-
-def _read_as(finder: Finds, path: str, name: str) -> Any:
-    try:
-        return finder.read(path)
-    except InputError as error:
-        raise InputError(str(error).replace(path, name)) from None

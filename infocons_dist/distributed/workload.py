@@ -9,6 +9,7 @@ from typing import Any
 from infocons_dist.distributed.cluster import Cluster
 from infocons_dist.distributed.jobs import Finds
 from infocons_dist.files.dataset import Outcome, Row, rows_of
+from infocons_dist.files.scenes import Source, files_of
 from infocons_dist.search.errors import InputError
 from infocons_dist.search.match import Query
 from infocons_dist.search.problem import Problem
@@ -20,7 +21,7 @@ class Workload:
     """One scene makes one search, timed without reading its file. A sweep's time holds all reading and writing."""
 
     finder: Finds
-    scenes: Sequence[str]
+    scenes: Sequence[Source]
     query: Query
 
     @property
@@ -31,19 +32,21 @@ class Workload:
     def only_scene(self) -> Any:
         return self.finder.read(self.scenes[0])
 
-    def problem(self, scene: str) -> Problem[Any, Any, Any]:
+    def problem(self, scene: Source) -> Problem[Any, Any, Any]:
         return self.finder.problem(self.finder.read(scene) if self.is_sweep else self.only_scene, self.query)
 
     def warm_up(self) -> None:
         solve_here(self.problem(self.scenes[0]), threads=1)
 
     def alone(self) -> list[Outcome]:
-        return [Outcome(scene, solve_here(self.problem(scene), threads=1)) for scene in self.scenes]
+        return [Outcome(files_of(scene)[0], solve_here(self.problem(scene), threads=1)) for scene in self.scenes]
 
     def spread(self, cluster: Cluster) -> list[Outcome]:
         most, false_alarms = self.query.max_matches, self.query.false_alarms
         if not self.is_sweep:
-            return [Outcome(self.scenes[0], cluster.find(self.finder, self.only_scene, most, false_alarms))]
+            return [
+                Outcome(files_of(self.scenes[0])[0], cluster.find(self.finder, self.only_scene, most, false_alarms))
+            ]
         outcomes: list[Outcome] = []
         with tempfile.TemporaryDirectory() as out:
             cluster.sweep(self.finder, self.scenes, out, most, false_alarms, on_scene=outcomes.append, progress=False)

@@ -9,9 +9,12 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
 
-from infocons_dist.files.images import has_image_suffix
+from infocons_dist.files.features import FEATURE_SUFFIXES
+from infocons_dist.files.images import IMAGE_SUFFIXES
 from infocons_dist.files.locations import Location, Uri, is_remote, locate, name_of, named_errors, parse_uri
+from infocons_dist.files.meshes import MESH_SUFFIXES
 from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, columns_in, read_text, rows_under_header, split_rows
 from infocons_dist.search.errors import InputError
 
@@ -19,40 +22,78 @@ LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _HEADINGS = {"scene": SCENE_HEADINGS}
 
 
+Source = str | tuple[str, ...]  # a scene's file, or one for each of its views
+
+
+class Kind(NamedTuple):
+    name: str
+    suffixes: tuple[str, ...]
+
+    def has(self, location: str) -> bool:
+        return location.lower().endswith(self.suffixes) or (is_remote(location) and self.has(name_of(location)))
+
+
+IMAGES = Kind("images", IMAGE_SUFFIXES)
+FEATURES = Kind("feature files", FEATURE_SUFFIXES)
+MESHES = Kind("meshes", MESH_SUFFIXES)
+
+
 @dataclass(frozen=True)
 class SceneList:
-    scenes: list[str]  # each once, in the order of the sources; a folder's in the order of their names
-    passed_over: int  # files in folders and globs that are not images
+    scenes: list[Any]  # each once, in the order of the sources; a folder's in the order of their names
+    passed_over: int  # other files in folders and globs
 
 
-def list_scenes(sources: Location | Iterable[Location]) -> SceneList:
-    """Folders are searched at any depth. What a scene list names is not opened or checked here."""
+def files_of(source: Source) -> tuple[str, ...]:
+    """A scene is known by the first."""
+    return (source,) if isinstance(source, str) else source
+
+
+def list_scenes(sources: Location | Iterable[Location], kinds: Sequence[Kind] = (IMAGES,)) -> SceneList:
+    """A folder, at any depth, gives the first of `kinds` that it holds. What a list names is not opened here."""
     scenes: dict[str, str] = {}
     others: set[str] = set()
     here = str(Path.cwd())
-    for source in [sources] if isinstance(sources, str | os.PathLike) else sources:
-        images, rest = _expand(os.fspath(source))
-        if not images:
-            raise InputError(f"{source}: it holds no images" + (f", only {len(rest)} other files" if rest else ""))
-        for image in images:
-            scenes.setdefault(image if is_remote(image) else posixpath.normpath(posixpath.join(here, image)), image)
+    for source in _each(sources):
+        files, rest = _expand(source, kinds)
+        if not files:
+            only = f", only {len(rest)} other files" if rest else ""
+            raise InputError(f"{source}: it holds no {' or '.join(kind.name for kind in kinds)}{only}")
+        for file in files:
+            scenes.setdefault(file if is_remote(file) else posixpath.normpath(posixpath.join(here, file)), file)
         others.update(rest)
     return SceneList(list(scenes.values()), len(others))
 
 
-def _expand(source: str) -> tuple[list[str], list[str]]:
-    """The images and the other files that `source` stands for."""
+def list_views(sources: Location | Iterable[Location], kinds: Sequence[Kind], cameras: int) -> SceneList:
+    """One source for each camera. The files at the same place in each make a scene."""
+    if len(sources := _each(sources)) != cameras:
+        raise InputError(f"{cameras} cameras need {cameras} sources of scenes, one for each; not {len(sources)}")
+    lists = [list_scenes(source, kinds) for source in sources]
+    if len({len(one.scenes) for one in lists}) > 1:
+        counts = ", ".join(f"{source} has {len(one.scenes)}" for source, one in zip(sources, lists, strict=True))
+        raise InputError(f"each camera needs one view of every scene, but {counts}")
+    return SceneList(list(zip(*(one.scenes for one in lists), strict=True)), sum(one.passed_over for one in lists))
+
+
+def _each(sources: Location | Iterable[Location]) -> list[str]:
+    return [os.fspath(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
+
+
+def _expand(source: str, kinds: Sequence[Kind]) -> tuple[list[str], list[str]]:
+    """The wanted files and the others that `source` stands for."""
     uri = parse_uri(source)
     with named_errors(source):
         files = _remote_files(uri) if uri else _local_files(source)
     if files is None:
         source = str(uri or Path(source))
-        return (_listed_in(source) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
-    images, others = list[str](), list[str]()
-    for file in sorted(files, key=_natural_order):
-        is_image = has_image_suffix(file) and not posixpath.basename(file).startswith(".")  # macOS leaves ._photo.jpg
-        (images if is_image else others).append(str(uri._replace(path=file)) if uri else file)
-    return images, others
+        return (_listed_in(source, kinds) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
+    shown = [file for file in files if not posixpath.basename(file).startswith(".")]  # macOS leaves ._photo.jpg
+    wanted = next(
+        filter(None, ([file for file in shown if file.lower().endswith(kind.suffixes)] for kind in kinds)), []
+    )
+    ordered = sorted(wanted, key=_natural_order)
+    return [str(uri._replace(path=file)) for file in ordered] if uri else ordered, list(files.difference(wanted))
 
 
 def _natural_order(name: str) -> tuple[str, str]:
@@ -112,9 +153,11 @@ def _missing(source: str) -> InputError:
     return InputError(f"{source}: no such file or folder" + (", and no match" if glob.has_magic(source) else ""))
 
 
-def _listed_in(source: str) -> list[str]:
+def _listed_in(source: str, kinds: Sequence[Kind]) -> list[str]:
     """The scenes in a list. Relative paths start at the list's own folder."""
-    names = _parquet_names(source) if name_of(source).lower().endswith(".parquet") else _text_names(source)
+    names = _parquet_names(source) if name_of(source).lower().endswith(".parquet") else _text_names(source, kinds)
+    if names is None:
+        return [source]
     uri = parse_uri(source)
     folder = posixpath.dirname(uri.path if uri else source)
 
@@ -142,19 +185,24 @@ def _parquet_names(source: str) -> list[str]:
     return [name for name in names if name]
 
 
-def _text_names(source: str) -> list[str]:
+def _text_names(source: str, kinds: Sequence[Kind]) -> list[str] | None:
+    """None for a table that is no list, where it may hold features."""
     text = read_text(source)
-    rows = rows_under_header(text, _HEADINGS, source)
-    return _bare_names(text, source) if rows is None else [row.cells["scene"] for row in rows if row.cells["scene"]]
+    if (rows := rows_under_header(text, _HEADINGS, source)) is not None:
+        return [row.cells["scene"] for row in rows if row.cells["scene"]]
+    last = text.rstrip(SEPARATORS + ' "\r\n').rpartition("\n")[2]
+    if FEATURES in kinds and not any(kind.has(last) for kind in kinds):
+        return None
+    return _bare_names(text, source, kinds)
 
 
-def _bare_names(text: str, source: str) -> list[str]:
+def _bare_names(text: str, source: str, kinds: Sequence[Kind]) -> list[str]:
     """Without a header, nothing says which column is meant, so a line may hold nothing but a name."""
     lines = {line: "\t".join(cells).strip(SEPARATORS + " ") for line, cells in split_rows(text, "\t", source)}
     names = {line: name for line, name in lines.items() if name}
     has_columns = any(all(separator in name for name in names.values()) for separator in SEPARATORS)
     for line, name in names.items():
-        if has_columns or not has_image_suffix(name_of(name)):
+        if has_columns or not any(kind.has(name) for kind in kinds):
             raise InputError(
                 f"{source}, line {line}: {name[:60]!r} is not the name of an image; "
                 "give one a line, or a column headed 'scene'"

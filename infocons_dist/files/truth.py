@@ -1,4 +1,4 @@
-"""Labelled boxes from GTSDB text, COCO JSON or CSV, and which scenes they belong to."""
+"""Labelled boxes and poses from CSV, COCO or BOP JSON, or GTSDB text, and which scenes they belong to."""
 
 import json
 import math
@@ -9,13 +9,17 @@ from dataclasses import dataclass, field, replace
 from itertools import dropwhile
 from typing import Any
 
+import numpy as np
+
+from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import has_image_suffix
 from infocons_dist.files.locations import Location, name_of, parse_uri
 from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, Row, read_text, rows_under_header, split_rows
 from infocons_dist.search.errors import InputError
 from infocons_dist.search.examples import Box, checked_box
 
-POSE_COLUMNS = ("x", "y", "rotation", "scale_x", "scale_y", "skew")
+RIGID_COLUMNS = ("tx", "ty", "tz", "rx", "ry", "rz")
+POSE_COLUMNS = ("x", "y", "rotation", "scale_x", "scale_y", "skew", *RIGID_COLUMNS)
 _SIDES = ("left", "top", "right", "bottom")
 _HEADINGS = {
     "scene": SCENE_HEADINGS,
@@ -28,13 +32,13 @@ _HEADINGS = {
     "height": ("height", "h"),
 } | {column: (column.replace("_", ""),) for column in POSE_COLUMNS}
 _WHOLE = "/"  # no part of a path is this
-_COLUMNS_NEEDED = "a header with scene, label, left, top, right and bottom (or width and height)"
+_COLUMNS_NEEDED = "a header with scene, label, left, top, right and bottom (or width and height), or tx to rz"
 
 
 @dataclass(frozen=True)
 class Labelled:
     label: str
-    box: Box
+    box: Box | None  # a solid needs none, if it has its pose
     pose: Mapping[str, float] = field(default_factory=dict)  # as much of it as the file gives
     is_crowd: bool = False  # COCO's region of many objects: neither to be found nor wrong to find
 
@@ -44,6 +48,14 @@ class GroundTruth:
     name: str
     objects: dict[str, list[Labelled]]  # by the scene's name in the file
     names_empty_scenes: bool  # if not, a scene that is not named holds no object
+
+    @property
+    def has_boxes(self) -> bool:
+        return all(one.box for some in self.objects.values() for one in some)
+
+    @property
+    def has_rigid_poses(self) -> bool:
+        return all(_is_rigid(one.pose) for some in self.objects.values() for one in some)
 
     def for_scenes(self, scenes: Collection[str]) -> dict[str, list[Labelled]]:
         """The objects in each of `scenes` that this truth covers."""
@@ -81,20 +93,20 @@ class GroundTruth:
 
 
 def read_truth(path: Location) -> GroundTruth:
-    """A name that ends in .json is COCO; other files are CSV if they have a header, and GTSDB text if not."""
+    """A name that ends in .json is COCO or BOP; other files are CSV if they have a header, and GTSDB text if not."""
     name, text = str(path), read_text(path)
-    is_coco = name_of(path).lower().endswith(".json")
+    is_json = name_of(path).lower().endswith(".json")
     objects: dict[str, list[Labelled]] = {}
-    for scene, labelled in _from_coco(text, name) if is_coco else _from_table(text, name):
+    for scene, labelled in _from_json(text, name) if is_json else _from_table(text, name):
         listed = objects.setdefault(scene, [])
         if labelled and labelled not in listed:  # a repeated row is no second object
             listed.append(labelled)
-    boxes = [labelled.box for listed in objects.values() for labelled in listed]
-    if not boxes:
-        raise InputError(f"{name}: it holds no labelled boxes")
-    if max(map(max, boxes)) <= 1:
+    if not any(objects.values()):
+        raise InputError(f"{name}: it holds no labelled boxes or poses")
+    boxes = [labelled.box for listed in objects.values() for labelled in listed if labelled.box]
+    if boxes and max(map(max, boxes)) <= 1:
         raise InputError(f"{name}: its boxes are fractions of the image; give them in pixels")
-    return GroundTruth(name, objects, is_coco)
+    return GroundTruth(name, objects, is_json)
 
 
 def relabelled(objects: Mapping[str, list[Labelled]], known: Collection[str]) -> dict[str, list[Labelled]]:
@@ -114,17 +126,23 @@ def known_label(label: str, known: Iterable[str]) -> str:
 
 
 def _parts(scene: str) -> tuple[tuple[str, ...], str]:
-    """The folders and stem of a path, and its image suffix."""
+    """The folders and stem of a path, and its suffix."""
     path = uri.path if (uri := parse_uri(scene)) else scene
     parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")] or [path]
-    stem, _, suffix = parts[-1].rpartition(".") if has_image_suffix(parts[-1]) else (parts[-1], "", "")
+    is_scene = has_image_suffix(parts[-1]) or has_feature_suffix(parts[-1])
+    stem, _, suffix = parts[-1].rpartition(".") if is_scene else (parts[-1], "", "")
     return (*parts[:-1], stem), suffix.lower()
 
 
-def _from_coco(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
+def _from_json(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     where = "its images and categories"
     try:
         data = json.loads(text)
+        if isinstance(data, dict) and data and all(key.isdecimal() for key in data):  # BOP's scene_gt.json
+            for key, objects in data.items():
+                where = f"image {key}"
+                yield from ((key.zfill(6), one) for one in [None, *map(_bop_object, objects)])
+            return
         scenes = {image["id"]: _name(image, "file_name") for image in data["images"]}
         labels = {category["id"]: _name(category, "name") for category in data["categories"]}
         yield from ((scene, None) for scene in scenes.values())
@@ -138,7 +156,7 @@ def _from_coco(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     except KeyError as error:
         raise InputError(f"{name}, {where}: the field or id {error} is missing") from None
     except (TypeError, ValueError) as error:
-        raise InputError(f"{name}, {where}: not in COCO's layout ({error})") from None
+        raise InputError(f"{name}, {where}: not in COCO's or BOP's layout ({error})") from None
 
 
 def _name(entry: Mapping[str, Any], key: str) -> str:
@@ -153,22 +171,36 @@ def _coco_object(annotation: Mapping[str, Any], label: str) -> Labelled:
     return Labelled(label, box, is_crowd=bool(int(annotation.get("iscrowd") or 0)))
 
 
+def _bop_object(entry: Mapping[str, Any]) -> Labelled:
+    """It is named as BOP's model files are."""
+    from scipy.spatial.transform import Rotation
+
+    turn = Rotation.from_matrix(np.reshape(entry["cam_R_m2c"], (3, 3))).as_rotvec()
+    if not np.isfinite(pose := np.append(np.array(entry["cam_t_m2c"], float), turn)).all():
+        raise InputError("its pose is not finite")
+    return Labelled(f"obj_{int(entry['obj_id']):06d}", None, dict(zip(RIGID_COLUMNS, pose.tolist(), strict=True)))
+
+
 def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     rows = rows_under_header(text, _HEADINGS, name, at_least=3)
     for line, cells in _gtsdb_rows(text, name) if rows is None else rows:
-        if not ({"scene", "label", "left", "top"} <= cells.keys() and _has_size(cells)):
+        if not ({"scene", "label"} <= cells.keys() and (_has_box(cells) or _is_rigid(cells))):
             raise InputError(f"{name}: it needs {_COLUMNS_NEEDED}; it has {', '.join(cells)}")
         try:
             if not cells["scene"]:
                 raise InputError("it names no scene")
-            is_empty = not any(cells[column] for column in ("label", "left", "top"))
+            is_empty = not any(map(cells.get, ("label", "left", "top", "tx")))
             yield cells["scene"], None if is_empty else _table_object(cells, margin=0.5 if rows is None else 0)
         except InputError as error:
             raise InputError(f"{name}, line {line}: {error}") from None
 
 
-def _has_size(cells: Mapping[str, str]) -> bool:
-    return {"right", "bottom"} <= cells.keys() or {"width", "height"} <= cells.keys()
+def _has_box(cells: Mapping[str, str]) -> bool:
+    return any({"left", "top", *size} <= cells.keys() for size in (("right", "bottom"), ("width", "height")))
+
+
+def _is_rigid(pose: Mapping[str, Any]) -> bool:
+    return all(column in pose for column in RIGID_COLUMNS)
 
 
 def _gtsdb_rows(text: str, name: str) -> Iterable[Row]:
@@ -183,6 +215,14 @@ def _gtsdb_rows(text: str, name: str) -> Iterable[Row]:
 def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:
     if not cells["label"]:
         raise InputError("it has no label")
+    is_solid = _is_rigid(cells) and (any(map(cells.get, RIGID_COLUMNS)) or not _has_box(cells))
+    given = RIGID_COLUMNS if is_solid else filter(cells.get, POSE_COLUMNS)
+    pose = {column: _number(cells, column) for column in given}
+    has_box = _has_box(cells) and (cells["left"] or not is_solid)
+    return Labelled(cells["label"], _table_box(cells, margin) if has_box else None, pose)
+
+
+def _table_box(cells: Mapping[str, str], margin: float) -> Box:
     left, top = _number(cells, "left"), _number(cells, "top")
     if {"right", "bottom"} <= cells.keys():  # then width and height are the image's
         right, bottom = _number(cells, "right"), _number(cells, "bottom")
@@ -190,8 +230,7 @@ def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:
         right, bottom = left + _number(cells, "width"), top + _number(cells, "height")
     if 0 < right - left < 1 or 0 < bottom - top < 1:
         raise InputError("its box is under a pixel wide or high; give pixels, not fractions, and no thousands marks")
-    pose = {column: _number(cells, column) for column in POSE_COLUMNS if cells.get(column)}
-    return Labelled(cells["label"], checked_box((left - margin, top - margin, right + margin, bottom + margin)), pose)
+    return checked_box((left - margin, top - margin, right + margin, bottom + margin))
 
 
 def _number(cells: Mapping[str, str], column: str) -> float:

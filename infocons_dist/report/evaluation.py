@@ -15,7 +15,7 @@ from infocons_dist.files.dataset import Row, read_rows
 from infocons_dist.files.locations import Location
 from infocons_dist.files.truth import GroundTruth, Labelled, read_truth, relabelled
 from infocons_dist.flat.template import Template
-from infocons_dist.report.pairing import Pair, pair_up
+from infocons_dist.report.pairing import ByBox, Comparison, Pair, pair_up
 from infocons_dist.search.errors import InputError
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ class PoseError(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """A match is right if it has its object's class and their boxes overlap enough."""
+    """A match is right if it has its object's class and lies on it by `comparison`."""
 
     pairs: list[Pair]
     scenes: int  # those that the run and the truth both cover
@@ -64,6 +64,7 @@ class Evaluation:
     scenes_not_searched: int  # in the truth only, and left out
     scenes_not_labelled: int  # in the run only, and left out
     complexities: Mapping[str, float]
+    comparison: Comparison
 
     @cached_property
     def confusion(self) -> Counter[tuple[str | None, str | None]]:
@@ -116,12 +117,19 @@ class Evaluation:
         """Over the recognised objects."""
         errors = defaultdict(list)
         for pair in self.pairs:
-            for name, error in pair.errors.items() if pair.is_right else ():
+            for name, error in self.errors_of(pair).items():
                 errors[name].append(error)
         return {
             name: PoseError(len(values), fmean(values), fmean(v * v for v in values) ** 0.5, max(map(abs, values)))
             for name, values in errors.items()
         }
+
+    def errors_of(self, pair: Pair) -> dict[str, float]:
+        return self.comparison.errors(pair.true, pair.match) if pair.true and pair.match and pair.is_right else {}
+
+    def __repr__(self) -> str:
+        rates = f"average_precision={self.average_precision:.3f}, recognition_rate={self.recognition_rate:.3f}"
+        return f"Evaluation({self.objects} objects in {self.scenes} scenes, {rates})"
 
     def as_dict(self) -> dict[str, Any]:
         """Every figure as JSON data."""
@@ -137,20 +145,30 @@ class Evaluation:
 
 
 def evaluate(
-    run: Location, truth: Location | GroundTruth, models: Iterable[Template] = (), overlap: float = 0.5
+    run: Location,
+    truth: Location | GroundTruth,
+    models: Iterable[Any] = (),
+    overlap: float = 0.5,
+    tolerance: float = 0.1,
 ) -> Evaluation:
-    """The dataset in `run` against a file of labelled boxes.
+    """The dataset in `run` against a file of labelled boxes or poses.
 
-    `overlap` is the least intersection over union. `models` supply the complexities.
+    `overlap` is the boxes' least intersection over union, and templates in `models` supply the complexities. Poses of
+    solids need their `models`, and may be off by `tolerance` times the diameter.
     """
     if not 0 < overlap <= 1:
         raise InputError(f"overlap must be above 0 and at most 1, not {overlap:g}")
+    if not tolerance > 0:
+        raise InputError(f"tolerance must be above 0, not {tolerance:g}")
     truth = truth if isinstance(truth, GroundTruth) else read_truth(truth)
     matches, failed = _matches_by_scene(run)
     found_labels = {match["label"] for rows in matches.values() for match in rows}
     models = list(models)
+    comparison = _by_pose(matches, models, tolerance) if truth.has_rigid_poses else ByBox(overlap)
+    if not (truth.has_rigid_poses or truth.has_boxes):
+        raise InputError(f"{truth.name}: give every object a box, or every object a pose")
     objects = relabelled(truth.for_scenes(matches), found_labels | {model.label for model in models})
-    pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], overlap)]
+    pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], comparison)]
     true = [pair.true for pair in pairs if pair.true]
     if not true:
         raise InputError(f"{truth.name}: it has no objects in the scenes of {run}")
@@ -162,8 +180,21 @@ def evaluate(
         failed_scenes=len(failed & objects.keys()),
         scenes_not_searched=len(truth.objects) - len(truth.names_of(matches)),
         scenes_not_labelled=len(matches) - len(objects),
-        complexities=_complexities(models, true),
+        complexities=_complexities([model for model in models if isinstance(model, Template)], true),
+        comparison=comparison,
     )
+
+
+def _by_pose(matches: Mapping[str, list[Row]], models: Sequence[Any], tolerance: float) -> Comparison:
+    from infocons_dist.report.rigid_errors import ByPose
+
+    solids = [model for model in models if not isinstance(model, Template)]
+    rows = [row for some in matches.values() for row in some]
+    if rows and "tx" not in rows[0]:
+        raise InputError("the truth holds the poses of solids, but the run is one of flat objects")
+    if lacking := {row["label"] for row in rows} - {solid.label for solid in solids}:
+        raise InputError(f"judging poses needs the models, for their symmetry and size; {min(lacking)!r} is not given")
+    return ByPose(solids, tolerance)
 
 
 def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str]]:
@@ -188,7 +219,7 @@ def _complexities(models: Sequence[Template], objects: Sequence[Labelled]) -> di
         return {}
     from infocons_dist.flat.analysis import analyze
 
-    width = max(_LEAST_WIDTH, median(one.box[2] - one.box[0] for one in objects))
+    width = max(_LEAST_WIDTH, median(one.box[2] - one.box[0] for one in objects if one.box))
     return {model.label: analyze(model, width=width).position.complexity for model in models}
 
 

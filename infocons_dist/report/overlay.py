@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from functools import cache
 from importlib.util import find_spec
+from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,19 +15,26 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from infocons_dist.files.images import read_image
 from infocons_dist.files.locations import Location, parse_uri
 from infocons_dist.files.outputs import make_folder, write_new
-from infocons_dist.flat.pixels import split_alpha
+from infocons_dist.files.scenes import FEATURES
+from infocons_dist.flat.pixels import as_array, split_alpha
 from infocons_dist.report.text import printable
 from infocons_dist.search.match import Match
 
 if TYPE_CHECKING:
     from infocons_dist.finder import Finder, Scene
+    from infocons_dist.solid.features import Features
 
-_INK, _SHADOW = (60, 255, 90), (0, 0, 0)
+Colour = tuple[int, int, int]
+
+_INK, _SHADOW, _FEATURE = (60, 255, 90), (0, 0, 0), (210, 210, 210)
 _OVERLAY = re.compile(r"\.found(-\d+)?\.(jpg|png)$")
 _SUBPIXEL_BITS = 4
 _LONGEST_JPEG_SIDE = 65_500
+_LONGEST_FEATURE_PICTURE = 8192
+_FAR = 1e8  # pixels; more would overflow with the subpixel bits
 
 
 class Mark(NamedTuple):
@@ -38,17 +46,18 @@ class Mark(NamedTuple):
 
 
 def draw_matches(finder: "Finder", scene: "Scene", matches: Iterable[Match | Mark]) -> NDArray[np.uint8]:
-    """An 8-bit RGB copy of the scene with each match's outline, a tick at its top, its label and its significance."""
-    canvas = _displayable(finder.read(scene))
+    """An 8-bit RGB copy of the scene with each match's label, significance and outline or wireframe.
+
+    A flat object gets a tick at its top. Of several views, the first is drawn.
+    """
+    canvas = _displayable(finder.read(scene)) if finder.kind == "flat" else _first_view(scene)
     size = max(1.0, min(canvas.shape[:2]) / 700)
     captions = []
     for match in matches:
-        outline = [_without_stairs(contour) for contour in finder.outline(match.label, match.matrix)]
-        lines = [*outline, _tick(np.vstack(finder.outline(match.label, np.eye(2, 3))), match.matrix)]
-        fixed = [np.rint(line * 2**_SUBPIXEL_BITS).astype(np.int32) for line in lines]
+        lines = _flat_lines(finder, match) if finder.kind == "flat" else finder.outline(match.label, match.matrix)
         for colour, width in ((_SHADOW, 3 * size), (_INK, 1.4 * size)):
-            cv2.polylines(canvas, fixed, True, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS)
-        captions.append((f"{printable(match.label)} ({match.significance:.1f})", np.vstack(lines)))
+            _trace(canvas, lines, colour, width)
+        captions += [(f"{printable(match.label)} ({match.significance:.1f})", np.vstack(lines))] if len(lines) else []
     return _captioned(canvas, captions, _font(round(13 * size)))
 
 
@@ -85,6 +94,41 @@ def save_picture(picture: NDArray[np.uint8], path: Path) -> Path:
 def _full_path(scene: str) -> str:
     uri = parse_uri(scene)
     return posixpath.normpath("/" + (uri.path if uri else Path(scene).absolute().as_posix()).lstrip("/"))
+
+
+def _trace(canvas: NDArray[np.uint8], lines: Iterable[NDArray[np.float64]], colour: Colour, width: float) -> None:
+    """A line of one point is a ring."""
+    for line in lines:
+        fixed = np.rint(np.clip(line, -_FAR, _FAR) * 2**_SUBPIXEL_BITS).astype(np.int32)
+        if len(fixed) == 1:
+            cv2.circle(
+                canvas, fixed[0].tolist(), 4 << _SUBPIXEL_BITS, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS
+            )
+        else:
+            cv2.polylines(canvas, [fixed], True, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS)
+
+
+def _flat_lines(finder: "Finder", match: Match | Mark) -> list[NDArray[np.float64]]:
+    outline = [_without_stairs(contour) for contour in finder.outline(match.label, match.matrix)]
+    return [*outline, _tick(np.vstack(finder.outline(match.label, np.eye(2, 3))), match.matrix)]
+
+
+def _first_view(scene: "Scene") -> NDArray[np.uint8]:
+    from infocons_dist.solid.features import Features
+
+    view = scene[0] if isinstance(scene, list | tuple) else scene
+    if isinstance(view, str | PathLike):
+        view = Features.load(view) if FEATURES.has(str(view)) else read_image(view)
+    return _feature_picture(view) if isinstance(view, Features) else _displayable(as_array(view))
+
+
+def _feature_picture(features: "Features") -> NDArray[np.uint8]:
+    reach = np.vstack([features.points, features.segments.reshape(-1, 2)]).max(axis=0, initial=0) + 20
+    width, height = np.clip(features.size or reach, 1, _LONGEST_FEATURE_PICTURE).astype(int)
+    canvas = np.zeros((height, width, 3), np.uint8)
+    _trace(canvas, features.segments, _FEATURE, 1)
+    _trace(canvas, np.stack([features.points] * 2, axis=1), _FEATURE, 3)
+    return canvas
 
 
 def _displayable(scene: NDArray[Any]) -> NDArray[np.uint8]:

@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from infocons_dist.files.dataset import Row
 from infocons_dist.files.truth import Labelled
 from infocons_dist.search.examples import Box
+
+_IN_CROWD = 0.5  # of a match's box
 
 
 class Pair(NamedTuple):
@@ -24,34 +26,48 @@ class Pair(NamedTuple):
     def is_right(self) -> bool:
         return self.labels[0] == self.labels[1]
 
-    @property
-    def errors(self) -> dict[str, float]:
+
+class Comparison(Protocol):
+    def closeness(self, true: Labelled, match: Row) -> float:
+        """The more the better. Below 0, the match is not on this object."""
+
+    def errors(self, true: Labelled, match: Row) -> dict[str, float]:
+        """Of a match with the right class."""
+
+
+class ByBox(NamedTuple):
+    overlap: float  # the least intersection over union
+
+    def closeness(self, true: Labelled, match: Row) -> float:
+        return intersection_over_union(true.box, box_of(match)) - self.overlap if true.box else -1.0
+
+    def errors(self, true: Labelled, match: Row) -> dict[str, float]:
         """Found less true: of the box, and of each pose parameter that the truth gives and the object determines."""
-        assert self.true and self.match
-        found, true = _centre_and_size(box_of(self.match)), _centre_and_size(self.true.box)
-        errors = {name: found[name] - true[name] for name in true}
-        for name, value in self.true.pose.items():
-            if self.match.get(f"{name}_sd") is not None:
-                errors[name] = self.match[name] - value
+        assert true.box
+        found, wanted = _centre_and_size(box_of(match)), _centre_and_size(true.box)
+        errors = {name: found[name] - wanted[name] for name in wanted}
+        errors |= {
+            name: match[name] - value for name, value in true.pose.items() if match.get(f"{name}_sd") is not None
+        }
         if "rotation" in errors:
-            errors["rotation"] = math.remainder(errors["rotation"], 360 / (self.match["symmetry_order"] or 1))
+            errors["rotation"] = math.remainder(errors["rotation"], 360 / (match["symmetry_order"] or 1))
         return errors
 
 
-def pair_up(scene: str, objects: Sequence[Labelled], matches: Sequence[Row], overlap: float) -> list[Pair]:
-    """Best first, each match takes the free object of its class that it overlaps most. What is left pairs by place."""
+def pair_up(scene: str, objects: Sequence[Labelled], matches: Sequence[Row], comparison: Comparison) -> list[Pair]:
+    """Best first, each match takes the closest free object of its class. What is left pairs across classes."""
     free = [one for one in objects if not one.is_crowd]
     waiting = sorted(matches, key=lambda match: match["rank"])
     pairs = []
     for same_class in (True, False):
         for match in list(waiting):
-            allowed = [one for one in free if one.label == match["label"] or not same_class]
-            best = max(allowed, key=lambda one: intersection_over_union(one.box, box_of(match)), default=None)
-            if best and intersection_over_union(best.box, box_of(match)) >= overlap:
-                pairs.append(Pair(scene, best, match))
-                free.remove(best)
+            allowed = [one for one in free if (one.label == match["label"]) == same_class]
+            closeness = [comparison.closeness(one, match) for one in allowed]
+            if (best := max(closeness, default=-1.0)) >= 0:
+                pairs.append(Pair(scene, taken := allowed[closeness.index(best)], match))
+                free.remove(taken)
                 waiting.remove(match)
-    false = [match for match in waiting if not any(_is_in_crowd(match, one, overlap) for one in objects)]
+    false = [match for match in waiting if not any(_is_in_crowd(match, one) for one in objects)]
     return pairs + [Pair(scene, one, None) for one in free] + [Pair(scene, None, match) for match in false]
 
 
@@ -64,9 +80,10 @@ def intersection_over_union(first: Box, second: Box) -> float:
     return shared / (_area(first) + _area(second) - shared)
 
 
-def _is_in_crowd(match: Row, one: Labelled, overlap: float) -> bool:
-    box = box_of(match)
-    return one.is_crowd and one.label == match["label"] and _shared_area(box, one.box) >= overlap * _area(box)
+def _is_in_crowd(match: Row, one: Labelled) -> bool:
+    if not (one.box and one.is_crowd and one.label == match["label"]):
+        return False
+    return _shared_area(box_of(match), one.box) >= _IN_CROWD * _area(box_of(match))
 
 
 def _area(box: Box) -> float:

@@ -11,6 +11,7 @@ import numpy as np
 from PIL import Image
 
 from infocons_dist.files.images import read_image
+from infocons_dist.files.scenes import list_scenes
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
 
@@ -58,6 +59,9 @@ class SpotFinder:
     @property
     def description(self) -> dict:
         return {"kind": "spots", "models": {"threshold": self.threshold}}
+
+    def scenes_in(self, sources) -> list[str]:
+        return list_scenes(sources).scenes
 
     def read(self, scene) -> np.ndarray:
         return scene if isinstance(scene, np.ndarray) else read_image(scene)

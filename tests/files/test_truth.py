@@ -78,7 +78,7 @@ def test_bad_tables(read, text, cause):
     ("text", "cause"),
     [
         ("{", "not JSON"),
-        ("[]", "not in COCO's layout"),
+        ("[]", "not in COCO's or BOP's layout"),
         ("{}", "'images'"),
         (json.dumps(COCO).replace('"13"', "null"), "the name of id 2 is empty"),
         (json.dumps(COCO | {"annotations": [COCO["annotations"][0] | {"bbox": [0.1] * 4}]}), "fractions"),

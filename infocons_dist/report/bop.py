@@ -1,0 +1,50 @@
+"""Poses as a results file of the BOP benchmark: scene_id, im_id, obj_id, score, R, t, time."""
+
+import logging
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from infocons_dist.files.dataset import Row
+
+log = logging.getLogger(__name__)
+
+
+def bop_csv(rows: Iterable[Row], scenes: Sequence[str], labels: Sequence[str]) -> bytes:
+    """The score is the significance, which compares across classes. t is in model units; BOP's models have mm."""
+    images, objects = _image_ids(scenes), _object_ids(labels)
+    matches = (row for row in rows if row["status"] == "match" and row["scene"] in images)
+    lines = ["scene_id,im_id,obj_id,score,R,t,time"]
+    for row in sorted(matches, key=lambda row: (images[row["scene"]], row["rank"])):
+        matrix = np.reshape(row["matrix"], (3, 4))
+        rotation, translation = (" ".join(map(str, part.ravel())) for part in (matrix[:, :3], matrix[:, 3]))
+        ids = (*images[row["scene"]], objects[row["label"]])
+        lines.append(",".join(map(str, (*ids, row["significance"], rotation, translation, row["seconds"]))))
+    return "\n".join([*lines, ""]).encode()
+
+
+def _image_ids(scenes: Sequence[str]) -> dict[str, tuple[int, int]]:
+    """000048/rgb/000001.png is image 1 of scene 48."""
+    paths = {scene: PurePosixPath(scene) for scene in scenes}
+    ids = {
+        scene: (max(0, _last_number(path.parent.parent.name)), _last_number(path.stem)) for scene, path in paths.items()
+    }
+    if len({pair for pair in ids.values() if pair[1] >= 0}) == len(ids):
+        return ids
+    log.info("The scenes' names hold no distinct numbers, so im_id counts them from 0, in the order given.")
+    return {scene: (0, place) for place, scene in enumerate(scenes)}
+
+
+def _object_ids(labels: Sequence[str]) -> dict[str, int]:
+    """obj_000005 is object 5."""
+    ids = {label: _last_number(label) for label in labels}
+    if len(set(ids.values()) - {-1}) < len(ids):
+        ids = {label: place for place, label in enumerate(labels, 1)}
+        log.info("obj_id: %s.", ", ".join(f"{place} is {label}" for label, place in ids.items()))
+    return ids
+
+
+def _last_number(name: str) -> int:
+    return int([-1, *re.findall(r"[0-9]+", name)][-1])
