@@ -15,7 +15,7 @@ def plot_precision_recall(evaluation: Evaluation) -> Figure:
     _, recall, precision = evaluation.curve
     axes.step([0, *recall], [*(precision[:1] or [0]), *precision], where="pre")
     axes.set(xlabel="recall", ylabel="precision", xlim=(0, 1.02), ylim=(0, 1.02))
-    axes.set_title(f"Average precision {evaluation.average_precision:.3f}, class and box right")
+    axes.set_title(f"Average precision {evaluation.average_precision:.3f}, class and place right")
     axes.grid(alpha=0.3)
     return figure
 

@@ -62,6 +62,15 @@ def test_a_sweep_gives_the_same_dataset_on_any_number_of_workers(cluster, scenes
     assert sorted(outcome.scene for outcome in heard) == sorted(map(str, scenes.iterdir()))
 
 
+def test_map_keeps_the_order_of_its_items(cluster):
+    assert cluster.map(lambda number: number**2, iter(range(40))) == [number**2 for number in range(40)]
+
+
+def test_two_scenes_cannot_share_their_first_view():
+    with pytest.raises(ic.InputError, match=r"a\.png: a scene is known by its first view"):
+        ic.Cluster(workers=0).sweep(SpotFinder(), [("a.png", "b.png"), ("a.png", "c.png")])
+
+
 def test_a_bad_scene_gets_an_error_row_and_can_be_tried_again(cluster, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # not where the workers started
     write_scenes(tmp_path, 4)

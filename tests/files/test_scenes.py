@@ -5,10 +5,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from infocons_dist.files.locations import Uri, parse_uri
-from infocons_dist.files.scenes import list_scenes
+from infocons_dist.files.scenes import FEATURES, IMAGES, MESHES, list_scenes, list_views
 from infocons_dist.search.errors import InputError
 
-IMAGES = ["day/=b [1].JPG", "day/a.png", "day/late/a.png"]
+PICTURES = ["day/=b [1].JPG", "day/a.png", "day/late/a.png"]
 OTHERS = ["day/.DS_Store", "day/._a.png", "day/Thumbs.db", "day/notes.txt"]
 HIDDEN = ["day/.thumbnails/a.png"]
 
@@ -16,26 +16,26 @@ HIDDEN = ["day/.thumbnails/a.png"]
 @pytest.fixture(autouse=True)
 def _folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for name in IMAGES + OTHERS + HIDDEN:
+    for name in PICTURES + OTHERS + HIDDEN:
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).touch()
 
 
 def test_a_folder_gives_its_images_and_counts_the_rest():
     found = list_scenes(["day/"])
-    assert (found.scenes, found.passed_over) == (IMAGES, len(OTHERS))
+    assert (found.scenes, found.passed_over) == (PICTURES, len(OTHERS))
 
 
 @pytest.mark.parametrize(
     ("pattern", "scenes"),
-    [("day/*.png", IMAGES[1:2]), ("**/a.png", IMAGES[1:]), ("d?y", IMAGES), ("day/=b [1].JPG", IMAGES[:1])],
+    [("day/*.png", PICTURES[1:2]), ("**/a.png", PICTURES[1:]), ("d?y", PICTURES), ("day/=b [1].JPG", PICTURES[:1])],
 )
 def test_globs(pattern, scenes):
     assert list_scenes(pattern).scenes == scenes
 
 
 def test_each_scene_comes_once(tmp_path):
-    assert list_scenes(["./day/a.png", "day", tmp_path / "day"]).scenes == [IMAGES[1], IMAGES[0], IMAGES[2]]
+    assert list_scenes(["./day/a.png", "day", tmp_path / "day"]).scenes == [PICTURES[1], PICTURES[0], PICTURES[2]]
 
 
 def test_numbers_in_names_count():
@@ -51,7 +51,7 @@ def test_a_named_file_is_taken_whatever_its_suffix():
 
 def test_a_link_to_a_parent_is_not_followed(tmp_path):
     Path("day/late/back").symlink_to(tmp_path / "day")
-    assert list_scenes("day").scenes == IMAGES
+    assert list_scenes("day").scenes == PICTURES
 
 
 @pytest.mark.parametrize(
@@ -108,3 +108,32 @@ def test_keys_are_literal_and_passwords_are_not_repeated():
     with pytest.raises(InputError, match="credentials in the environment") as caught:
         parse_uri("s3://me:hunter2@b/a.png")
     assert "hunter2" not in str(caught.value)
+
+
+def test_a_folder_gives_the_first_kind_that_it_holds():
+    assert list_scenes("day", (IMAGES, FEATURES)).scenes == PICTURES
+    assert list_scenes("day", (MESHES, FEATURES)).scenes == ["day/notes.txt"]
+    with pytest.raises(InputError, match="holds no meshes, only 7 other files"):
+        list_scenes("day", (MESHES,))
+
+
+@pytest.mark.parametrize(
+    ("text", "scenes"),
+    [
+        ("Corners of a.png\nx,y\n1,2\n", ["table.csv"]),
+        ("", ["table.csv"]),
+        ("x,y,scene\n1,2,a.png\n", ["a.png"]),
+        ('a.json\r\n"b.csv"\r\n\r\n', ["a.json", "b.csv"]),
+    ],
+)
+def test_a_table_is_a_list_or_a_scene_of_features(text, scenes):
+    Path("table.csv").write_text(text)
+    assert list_scenes("table.csv", (IMAGES, FEATURES)).scenes == scenes
+
+
+def test_views_pair_up_in_order():
+    assert list_views(["day/*.*G", "day/late"], (IMAGES,), 2).scenes == [(PICTURES[0], PICTURES[2])]
+    with pytest.raises(InputError, match="day has 3, day/late has 1"):
+        list_views(["day", "day/late"], (IMAGES,), 2)
+    with pytest.raises(InputError, match="2 cameras need 2 sources"):
+        list_views("day", (IMAGES,), 2)

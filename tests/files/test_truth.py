@@ -123,3 +123,23 @@ def test_unclear_names_are_refused(names, scenes, cause):
 def test_labels_match_whatever_their_case_or_zeros():
     known = ["stop", "07", "a", "A"]
     assert [known_label(label, known) for label in ("STOP", "7", "7.0", "A", "x")] == ["stop", "07", "07", "A", "x"]
+
+
+def test_poses_of_solids_need_no_box(read):
+    truth = read("scene;label;tx;ty;tz;rx;ry;rz\nviews/a.png;cube;1;2;30,5;0;0;0,5\nb.png;;;;;;;\n")
+    cube = Labelled("cube", None, {"tx": 1, "ty": 2, "tz": 30.5, "rx": 0, "ry": 0, "rz": 0.5})
+    assert truth.for_scenes(["views/a.csv", "b.csv"]) == {"views/a.csv": [cube], "b.csv": []}
+    assert truth.has_rigid_poses and not truth.has_boxes
+    with pytest.raises(InputError, match="line 2: ry is ''"):
+        read("scene,label,tx,ty,tz,rx,ry,rz\na.png,cube,1,2,3,0,,0\n")
+
+
+def test_bop_truth(read):
+    entry = {"cam_R_m2c": [0, -1, 0, 1, 0, 0, 0, 0, 1], "cam_t_m2c": [1, 2, 500], "obj_id": 5}
+    truth = read(json.dumps({"3": [entry], "4": []}), "scene_gt.json")
+    objects = truth.for_scenes(["rgb/000003.png", "rgb/000004.png", "rgb/000005.png"])
+    (one,), none = objects.values()
+    assert one.label == "obj_000005" and none == []
+    assert list(one.pose.values()) == pytest.approx([1, 2, 500, 0, 0, 1.570796])
+    with pytest.raises(InputError, match="image 3: not in"):
+        read(json.dumps({"3": [entry | {"cam_t_m2c": [1, 2]}]}), "scene_gt.json")
