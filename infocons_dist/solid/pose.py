@@ -2,10 +2,13 @@
 
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from infocons_dist.solid.arrays import Doubles
+from infocons_dist.solid.arrays import Doubles, unit
+
+_NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 
 
 class SolidPose(NamedTuple):
@@ -29,3 +32,48 @@ def matrix_of(pose: SolidPose) -> Doubles:
 
 def moved(points: Doubles, matrix: Doubles) -> Doubles:
     return points @ matrix[:, :3].T + matrix[:, 3]
+
+
+def facing(directions: Doubles, towards: Doubles | None = None) -> Doubles:
+    """Rotations (n, 3, 3) that take `directions` to the z axis, and `towards` to the side of the x axis."""
+    z = unit(directions)
+    y = unit(cross(z, np.eye(3)[np.abs(z).argmin(axis=1)] if towards is None else towards))
+    return np.stack([cross(y, z), y, z], axis=1)
+
+
+def cross(a: Doubles, b: Doubles) -> Doubles:
+    """As `np.cross`, at a fraction of its overhead."""
+    return a[..., _NEXT] * b[..., _PREVIOUS] - a[..., _PREVIOUS] * b[..., _NEXT]
+
+
+def crossing(vector: Doubles) -> Doubles:
+    """The matrix that takes v to `vector` x v."""
+    x, y, z = vector.tolist()
+    return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+
+
+def composed(outer: Doubles, inner: Doubles) -> Doubles:
+    """Of [R t] matrices, or stacks of them."""
+    both = outer[..., :3] @ inner
+    both[..., 3] += outer[..., 3]
+    return both
+
+
+def inverted(matrix: Doubles) -> Doubles:
+    return np.column_stack([matrix[:, :3].T, -matrix[:, 3] @ matrix[:, :3]])
+
+
+def stepped(poses: Doubles, steps: Doubles) -> Doubles:
+    """A step is a shift, then a rotation vector about the model's origin, both in the camera's frame."""
+    return np.dstack([Rotation.from_rotvec(steps[:, 3:]).as_matrix() @ poses[..., :3], poses[..., 3] + steps[:, :3]])
+
+
+def step_between(start: Doubles, end: Doubles) -> Doubles:
+    turn = cv2.Rodrigues(end[:, :3] @ start[:, :3].T)[0].ravel()
+    return np.concatenate([end[:, 3] - start[:, 3], turn])
+
+
+def turn_slopes(rotation_vector: Doubles) -> Doubles:
+    """How a rotation vector changes with a small turn that follows it: the inverse of SO(3)'s left Jacobian."""
+    angle, skew = max(float(np.linalg.norm(rotation_vector)), 1e-4), crossing(rotation_vector)
+    return np.asarray(np.eye(3) - skew / 2 + (1 - angle / 2 / np.tan(angle / 2)) / angle**2 * skew @ skew)

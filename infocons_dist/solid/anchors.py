@@ -1,0 +1,48 @@
+"""The observed segments and pairs of points from which hypotheses start, the most promising first."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from infocons_dist.solid.arrays import Doubles, Indices, lengths_of, norms
+from infocons_dist.solid.segmentation import mended
+from infocons_dist.solid.view import View
+
+MOST_PAIRS = 500_000
+
+
+def point_anchors(view: View, among: Indices, least: float, most: float, count: int) -> Doubles:
+    """Pairs (count, 2, 2) of points that are `least` to `most` apart, drawn without repeats.
+
+    An object adds to the clutter around it, so crowded points are preferred.
+    """
+    rng = np.random.default_rng(0)
+    if len(among) ** 2 <= 2 * MOST_PAIRS:
+        pairs = among[np.argwhere(among[:, None] < among)]
+    else:
+        pairs = np.unique(np.sort(rng.choice(among, (MOST_PAIRS, 2))), axis=0)
+    lengths = lengths_of(view.chart[pairs, :2])
+    fitting = (lengths >= least) & (lengths <= most)
+    pairs, lengths = pairs[fitting], lengths[fitting]
+    waits = rng.exponential(size=len(pairs)) * lengths ** T["lp"] / view.point_crowding[pairs].prod(axis=1) ** T["cp"]
+    return np.asarray(view.points[pairs[np.argsort(waits)[:count]]])
+
+
+T = {"lp": 0.0, "cp": 1.0}
+
+
+def line_anchors(view: View) -> Doubles:
+    """Segments, and those that fragments make, the longest first."""
+    anchors = np.concatenate([view.segments, mended(view.segments)])
+    anchors = anchors[np.argsort(-lengths_of(anchors), kind="stable")]
+    twins = KDTree(np.concatenate([anchors, anchors[:, ::-1]]).reshape(-1, 4)).query_pairs(3, output_type="ndarray")
+    return np.delete(anchors, (twins % max(len(anchors), 1)).max(axis=1), axis=0)
+
+
+def anchors_at(anchors: Doubles, segments: Doubles) -> Doubles:
+    """Those that share ends with `segments` first, then the others in their box."""
+    tips = segments.reshape(-1, 2)
+    low, high = tips.min(axis=0), tips.max(axis=0)
+    margin = 0.15 * (high - low).max()
+    anchors = anchors[((anchors > low - margin) & (anchors < high + margin)).all(axis=(1, 2))][:1024]
+    shared = (norms(anchors[:, :, None] - tips).min(axis=2) < 3).sum(axis=1)
+    return np.asarray(anchors[np.argsort(-lengths_of(anchors) * (1 + shared), kind="stable")])

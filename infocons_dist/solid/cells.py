@@ -1,0 +1,106 @@
+"""One cell of a search: its starting poses, climbed in stages that keep ever fewer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from infocons_dist.solid.arrays import Doubles, Indices, frozen, norms
+from infocons_dist.solid.density import room_for_links
+from infocons_dist.solid.kernels.climb import Schedule, Scratch, climb
+from infocons_dist.solid.pose import composed, inverted
+from infocons_dist.solid.posterior import Maximum, Posterior
+from infocons_dist.solid.starts import starting_poses
+from infocons_dist.solid.target import Target
+from infocons_dist.solid.view import View
+
+
+class Cell(NamedTuple):
+    """All hypotheses that take one of these anchors for a base of one class."""
+
+    model: int
+    kind: str
+    view: int
+    anchors: Doubles
+    fineness: float
+    seed: int
+
+
+class Stage(NamedTuple):
+    passes: int
+    last_blur: float  # in units of the noise
+    kept: int
+
+
+STAGES = {
+    "points": (Stage(4, 2.2, 8), Stage(4, 0.8, 3), Stage(4, 0.0, 1)),
+    "lines": (Stage(4, 2.5, 32), Stage(4, 1.0, 8), Stage(5, 0.0, 1)),
+}
+FIRST_BLUR = {"points": 0.05, "lines": 0.06}  # in anchor lengths
+PROMISING = 25.0  # a final score that is worth a closer look
+MOST_MAXIMA = 8
+
+
+def search_cell(cell: Cell, target: Target, views: Sequence[View], posterior: Posterior) -> list[Maximum]:
+    view, to_first = views[cell.view], inverted(posterior.from_first[cell.view])
+    local = _from_view(target, to_first)
+    poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.fineness, cell.seed)
+    blurs, stages = FIRST_BLUR[cell.kind] * lengths, STAGES[cell.kind]
+    for stage in stages:
+        last_blur = stage.last_blur * view.observed.noise
+        scores = _climbed(local, view, poses, np.maximum(blurs, last_blur), stage.passes, last_blur)
+        in_first = composed(to_first, poses)
+        if stage is not stages[0]:
+            scores += _from_other_views(cell.view, target, views, posterior, in_first)
+        scores -= posterior.prior_misfit(in_first)
+        best = _distinct(poses, scores, target.symmetries)
+        promising = (scores[best] > max(PROMISING, scores.max(initial=0) / 2)).sum()
+        kept = best[: max(stage.kept, min(promising, MOST_MAXIMA))]
+        poses, blurs = poses[kept], np.full(len(kept), 0.8 * last_blur)
+    return [posterior.maximum(pose) for pose in composed(to_first, poses)]
+
+
+def _from_view(target: Target, to_first: Doubles) -> Target:
+    """With the distances at which another camera than the first may see it."""
+    baseline = float(norms(to_first[:, 3]))
+    near = max(target.near - baseline, baseline - target.far, target.near / 2)
+    return target._replace(near=near, far=target.far + baseline)
+
+
+def _climbed(target: Target, view: View, poses: Doubles, blurs: Doubles, passes: int, last_blur: float) -> Doubles:
+    """Moves `poses`, and returns their scores."""
+    seen, scores = view.observed, np.empty(len(poses))
+    schedule, scratch = (
+        Schedule(passes, last_blur, target.near, target.far),
+        Scratch(np.zeros(len(seen.ends)), np.empty((7, 8))),
+    )
+    climb(frozen(target.shape), seen, schedule, blurs, poses, scores, room_for_links(target.shape, seen), scratch)
+    return scores
+
+
+def _from_other_views(own: int, target: Target, views: Sequence[View], posterior: Posterior, poses: Doubles) -> Doubles:
+    """What the other views add to the scores of poses in the first, roughly."""
+    scores = np.zeros(len(poses))
+    for index, (view, from_first) in enumerate(zip(views, posterior.from_first, strict=True)):
+        if index != own:
+            there = composed(from_first, poses)
+            blurs = posterior.drift(norms(there[..., 3]))
+            scores += _climbed(_from_view(target, from_first), view, there, blurs, 3, 2 * view.observed.noise)
+    return scores
+
+
+def alike(poses: Doubles, symmetries: Doubles, angle: float) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+    """Which pairs of poses differ by less than `angle`, up to symmetry, and move the model about as little."""
+    rotations, centres = poses[..., :3], poses[..., 3]
+    traces = (rotations[:, None] @ symmetries).reshape(len(poses), len(symmetries), 9) @ rotations.reshape(-1, 9).T
+    offsets, distances = centres[:, None] - centres, norms(centres)
+    deep = distances[:, None] - distances
+    shifts = (offsets**2).sum(axis=2) - deep**2 + (deep / distances) ** 2
+    return np.asarray(3 - traces.max(axis=1) + shifts < angle**2)
+
+
+def _distinct(poses: Doubles, scores: Doubles, symmetries: Doubles) -> Indices:
+    """Best first, without those that are like a better one."""
+    order = np.argsort(-scores, kind="stable")
+    order = order[np.isfinite(scores[order])]
+    return np.asarray(order[~np.tril(alike(poses[order], symmetries, 0.06), -1).any(axis=1)])

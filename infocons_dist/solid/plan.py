@@ -1,0 +1,93 @@
+"""Which cells a scene gets: a list for each class, of which the rounds take ever longer stretches."""
+
+import math
+from collections.abc import Sequence
+from itertools import zip_longest
+
+import numpy as np
+
+from infocons_dist.solid.anchors import anchors_at, line_anchors, point_anchors
+from infocons_dist.solid.arrays import Doubles, Indices, lengths_of
+from infocons_dist.solid.cells import Cell
+from infocons_dist.solid.kernels.bits import ANCHORS
+from infocons_dist.solid.starts import RECIPES, SLACK
+from infocons_dist.solid.target import Target
+from infocons_dist.solid.view import View
+
+PAIRS_FOR_A_POINT = 32
+FEWEST_PAIRS, MOST_PAIRS = 8 * ANCHORS, 512 * ANCHORS
+FEWEST_LINES, MOST_LINES = 3 * ANCHORS, 32 * ANCHORS
+P = {"lo": 0.8, "hi": 1.4, "fine": 2.0}
+
+
+class Plan:
+    def __init__(self, targets: Sequence[Target], views: Sequence[View], effort: float) -> None:
+        self._targets, self._views, self._effort = targets, views, effort
+        wanted = any("lines" in target.sketches for target in targets)
+        self._lines = [line_anchors(view) for view in views if wanted]
+        self._cells = [self._cells_of(model) for model in range(len(targets))]
+
+    def round(self, number: int) -> list[Cell]:
+        """Cells of lines all come in the first: a pose that is only partly right can be significant too."""
+        start, stop = (math.ceil(2 * 1.5**at) - 2 for at in (number, number + 1))
+        return [cell for lines, points in self._cells for cell in (lines if number == 0 else []) + points[start:stop]]
+
+    def around(self, features: Indices) -> list[Cell]:
+        """A closer look, by every class, at the features that a maximum explains."""
+        firsts = np.cumsum([0, *(len(view.chart) for view in self._views)])
+        index = int(np.histogram(features, firsts - 0.5)[0].argmax())
+        view, own = (
+            self._views[index],
+            features[(features >= firsts[index]) & (features < firsts[index + 1])] - firsts[index],
+        )
+        points, segments = own[own < len(view.points)], view.segments[own[own >= len(view.points)] - len(view.points)]
+        cells = []
+        for model, target in enumerate(self._targets):
+            if len(segments) and "lines" in target.sketches:
+                anchors = anchors_at(self._lines[index], segments)[:ANCHORS]
+                cells += [Cell(model, "lines", index, anchors, P["fine"], 1000)]
+            elif "points" in target.sketches:
+                anchors = point_anchors(view, points, *_pair_lengths(target, view), ANCHORS // 2)
+                cells += [Cell(model, "points", index, anchors, 1.0, 1000)]
+        return [cell for cell in cells if len(cell.anchors)]
+
+    def _cells_of(self, model: int) -> tuple[list[Cell], list[Cell]]:
+        """Those of lines and those of points. The views take turns, and share the effort."""
+        kinds = []
+        for kind in ("lines", "points"):
+            cells = [self._batches(model, kind, index) for index in range(len(self._views))]
+            kinds.append([cell for turn in zip_longest(*cells) for cell in turn if cell])
+        return kinds[0], kinds[1]
+
+    def _batches(self, model: int, kind: str, index: int) -> list[Cell]:
+        target, view = self._targets[model], self._views[index]
+        if kind not in target.sketches:
+            return []
+        share = self._effort / math.sqrt(len(self._views))
+        if kind == "points":
+            count = _whole(share * np.clip(PAIRS_FOR_A_POINT * len(view.points), FEWEST_PAIRS, MOST_PAIRS))
+            anchors = point_anchors(view, np.arange(len(view.points)), *_pair_lengths(target, view), count)
+        else:
+            count = _whole(share * np.clip(len(view.segments) / 4, FEWEST_LINES, MOST_LINES))
+            anchors = _fitting(self._lines[index], target, view)[:count]
+        batches = [anchors[at : at + ANCHORS] for at in range(0, len(anchors), ANCHORS)]
+        # A small scene has few anchors. Each is then tried again, from other viewpoints.
+        repeats = max(min(count // ANCHORS // max(len(batches), 1), 4), 1)
+        return [Cell(model, kind, index, batch, 1.0, 8 * k) for k, batch in enumerate(batches * repeats)]
+
+
+def _whole(anchors: float) -> int:
+    return max(round(anchors / ANCHORS), 1) * ANCHORS
+
+
+def _pair_lengths(target: Target, view: View) -> tuple[float, float]:
+    size = target.sketches["points"].size * view.focal
+    return P["lo"] * size / target.far, P["hi"] * size / target.near
+
+
+def _fitting(anchors: Doubles, target: Target, view: View) -> Doubles:
+    """Those that one of the target's edges can look as long as."""
+    sketch, lengths = target.sketches["lines"], lengths_of(view.charted(anchors))
+    least = RECIPES["lines"].shortest * sketch.size * view.focal / target.far
+    most = SLACK * lengths_of(sketch.shape.ends).max() * view.focal / max(target.near - 1, 1e-3)
+    return np.asarray(anchors[(lengths >= least) & (lengths <= most)])

@@ -1,0 +1,142 @@
+"""The posterior of a pose: the views' densities (Eq. 5) times the priors, near one maximum.
+
+Each view has its own pose of the object. The rig ties those to the first, as closely as its extrinsics are known.
+Integrating over them all, by Laplace's method, gives the Bayes factor of "object here" against "only clutter". Under
+clutter its expectation over the whole space is 1, so maxima with a factor over b are expected at most 1 / b times.
+"""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from infocons_dist.solid.arrays import Doubles, Indices, norms
+from infocons_dist.solid.camera import Rig
+from infocons_dist.solid.density import Density
+from infocons_dist.solid.pose import composed, crossing, step_between, stepped
+from infocons_dist.solid.target import Target
+from infocons_dist.solid.view import View
+
+FIXED = 1e-5  # the deviation of what is given exactly, in radii or radians
+
+
+class Maximum(NamedTuple):
+    pose: Doubles  # of the target's shape, in the first view
+    score: float
+    log_posterior: float  # the score, less the priors' penalties
+    log_factor: float
+    covariance: Doubles  # of a step
+    features: Indices  # those that it explains, numbered through all views
+    gains: Doubles  # from each of them
+
+
+class Posterior:
+    def __init__(self, target: Target, views: Sequence[View], rig: Rig | None) -> None:
+        self._target, self._views, self._rig = target, views, rig
+        self.from_first = np.eye(3, 4)[None] if rig is None else rig.from_first / [1, 1, 1, target.solid.radius]
+
+    def drift(self, distance: Doubles | float) -> Doubles:
+        """How far, in pixels, a pose from one view may miss in another."""
+        turn, shift = self._errors
+        focal = max(view.focal for view in self._views)
+        return np.asarray(1.5 * focal * np.sqrt(turn**2 + (shift**2 + 0.05**2) / np.square(distance)))
+
+    def prior_misfit(self, poses: Doubles) -> Doubles:
+        """Roughly minus the log prior of poses that are still some way from their maxima."""
+        prior, misfit = self._target.prior, np.zeros(len(poses))
+        if prior and prior.angle:
+            cosines = (self._agreement(poses).max(axis=1) - 1) / 2
+            misfit += np.arccos(np.clip(cosines, -1, 1)) ** 2 / (prior.angle**2 + 0.1**2)
+        if prior and prior.position:
+            misses = (poses[..., 3] - prior.matrix[:, 3])[:, : 2 if self._target.near > 1e5 else 3]
+            misfit += norms(misses) ** 2 / (prior.position**2 + 0.3**2)
+        return misfit / 2
+
+    def maximum(self, pose: Doubles) -> Maximum:
+        """From a pose that is a maximum of one view's density, with independent assignments."""
+        target = self._target
+        pose = np.column_stack([pose[:, :3] @ target.symmetries[self._agreement(pose[None]).argmax()], pose[:, 3]])
+        poses = composed(self.from_first, pose)
+        for blur in self._blurs(pose):
+            densities, (precision, pull, _, _) = self._densities(poses, blur), self._priors(poses)
+            pull += np.concatenate([density.gradient for density in densities])
+            steps = np.linalg.solve(precision + _diagonal([density.curvature for density in densities]), pull)
+            poses = stepped(poses, steps.reshape(-1, 6).astype(float))
+            distance = norms(poses[0, :, 3])
+            poses[0, :, 3] *= np.clip(distance, target.near, target.far) / distance
+        return self._measured(poses)
+
+    def _blurs(self, pose: Doubles) -> list[float]:
+        if len(self._views) > 1:
+            return [*float(self.drift(norms(pose[:, 3]))) * np.array([1, 0.6, 0.35, 0.2, 0.1]), 0.0, 0.0]
+        return [0.0] * (0 if self._target.prior is None and self._target.affinities is None else 4)
+
+    def _measured(self, poses: Doubles) -> Maximum:
+        densities, (precision, _, penalty, log_determinant) = self._densities(poses, 0.0), self._priors(poses)
+        information = precision + _diagonal([density.information for density in densities])
+        occam = (np.linalg.slogdet(information)[1] - log_determinant) / 2
+        score, gains = sum(density.score for density in densities), np.concatenate([d.gains for d in densities])
+        log_factor = sum(density.one_to_one_score for density in densities) - penalty - occam
+        features = np.flatnonzero(gains > 0.5)
+        covariance = np.linalg.inv(information)[:6, :6].astype(float)
+        return Maximum(poses[0], score, score - penalty, float(log_factor), covariance, features, gains[features])
+
+    def _densities(self, poses: Doubles, blur: float) -> list[Density]:
+        shape, affinities = self._target.shape, self._target.affinities
+        return [Density(shape, v.observed, pose, affinities, blur) for v, pose in zip(self._views, poses, strict=True)]
+
+    def _agreement(self, poses: Doubles) -> Doubles:
+        """The trace of the turn from each pose's symmetric twins to the prior's rotation, or else to none."""
+        prior = self._target.prior
+        wanted = prior.matrix[:, :3] if prior and prior.angle else np.eye(3)
+        return np.asarray(np.einsum("ij,nik,skj->ns", wanted, poses[..., :3], self._target.symmetries))
+
+    @property
+    def _errors(self) -> tuple[float, float]:
+        rig = self._rig
+        errors = (0.0, 0.0) if rig is None else (rig.angle_error, rig.position_error / self._target.solid.radius)
+        return max(errors[0], FIXED), max(errors[1], FIXED)
+
+    def _priors(self, poses: Doubles) -> tuple[Doubles, Doubles, float, float]:
+        """Of all priors together: precision, gradient, half the squared misfit, and the precision's log determinant."""
+        rows, misses = np.zeros((len(poses), 6, len(poses), 6)), np.zeros((len(poses), 6))
+        rows[0, :, 0], misses[0] = self._pose_prior(poses[0])
+        turn, shift = self._errors
+        for view in range(1, len(poses)):
+            # A camera that is turned by a sees the object turned by a, and shifted by a x t.
+            whiten = np.diag([1 / shift] * 3 + [1 / turn] * 3)
+            whiten[:3, 3:] = crossing(poses[view, :, 3]) / shift
+            rows[view, :, view] = whiten
+            rows[view, :, 0] = -whiten @ _diagonal([self.from_first[view, :, :3]] * 2)
+            misses[view] = whiten @ step_between(poses[view], composed(self.from_first[view], poses[0]))
+        square, miss = rows.reshape(misses.size, -1), misses.ravel()
+        return square.T @ square, square.T @ miss, float(miss @ miss / 2), 2 * float(np.linalg.slogdet(square)[1])
+
+    def _pose_prior(self, pose: Doubles) -> tuple[Doubles, Doubles]:
+        """Whitened slopes and misses. For a flat prior, a Gaussian of the same density stands in, centred here."""
+        target, view, prior = self._target, self._views[0], self._target.prior
+        distance = float(norms(pose[:, 3]))
+        on_ray = np.outer(pose[:, 3], pose[:, 3]) / distance**2
+        across = math.sqrt(view.area) * distance / view.focal
+        deep = max(distance * math.log(target.far / target.near), FIXED)
+        around = (8 * math.pi**2 / len(target.symmetries)) ** (1 / 3)
+        rows = math.sqrt(2 * math.pi) * _diagonal([(np.eye(3) - on_ray) / across + on_ray / deep, np.eye(3) / around])
+        misses = np.zeros(6)
+        if prior:
+            step = step_between(pose, prior.matrix)
+            if prior.position:
+                free = np.eye(3) - on_ray * (deep == FIXED)
+                rows[:3, :3] = free / prior.position + (np.eye(3) - free) / FIXED
+                misses[:3] = free @ step[:3] / prior.position
+            if prior.angle:
+                rows[3:, 3:], misses[3:] = np.eye(3) / prior.angle, step[3:] / prior.angle
+        return rows, misses
+
+
+def _diagonal(blocks: Sequence[Doubles]) -> Doubles:
+    size = len(blocks[0])
+    matrix = np.zeros((len(blocks), size, len(blocks), size))
+    for k, block in enumerate(blocks):
+        matrix[k, :, k] = block
+    return matrix.reshape(len(blocks) * size, -1)
