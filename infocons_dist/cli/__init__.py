@@ -53,6 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         arguments = sys.argv[1:]
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
+        gc.set_threshold(100_000)  # imports and rows are many objects and no garbage; by default each is scanned often
         atexit.register(gc.freeze)  # collecting Numba's objects at exit takes a quarter of a small search's time
     with showing_messages():
         try:

@@ -54,6 +54,8 @@ class Results:
             for name, rows in groupby(read_rows(self._out), key=lambda row: row["scene"]):
                 if name in earlier:
                     self._show(list(rows), draw=not (self._overlays and self._overlays.has(self._scenes[name])))
+        if self._overlays:
+            self._overlays.finish()
         if not self._as_json:
             self._print_table()
         if self._bop:

@@ -35,20 +35,16 @@ def print_json(data: Any) -> None:
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
     """The first `text_columns` are set to the left, the others to the right. No cell is ever cut short."""
-    from rich import box
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    from rich.cells import cell_len  # Rich's own Table takes a millisecond a row
 
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
-    for place, heading in enumerate(headings):
-        table.add_column(Text(printable(heading)), justify="left" if place < text_columns else "right", no_wrap=True)
-    for row in rows:
-        table.add_row(*(Text(printable(str(cell))) for cell in row))
-    console = Console(width=100_000)
-    with console.capture() as captured:  # Rich would end the process on a closed pipe, before any clean-up
-        console.print(table)
-    print(captured.get(), end="")
+    def padded(cell: str, place: int) -> str:
+        padding = " " * (widths[place] - cell_len(cell))
+        return cell + padding if place < text_columns else padding + cell
+
+    table = [[printable(str(cell)) for cell in row] for row in (headings, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    lines = ["  ".join(map(padded, row, range(len(row)))) for row in table]
+    print(lines[0], "-" * cell_len(lines[0]), *lines[1:], sep="\n")
 
 
 def number(value: float | None, form: str = ".3g") -> str:

@@ -17,6 +17,7 @@ Row = dict[str, Any]
 
 PARTS = "matches"
 _PART = re.compile(r"part-\d+-[0-9a-f]{32}\.parquet")
+_ROWS_AT_ONCE = 2000
 _BOX = ("left", "top", "right", "bottom")
 _OUTCOME = {"scene": "string", "status": "string", "error": "string", "rank": "int32"}
 
@@ -95,10 +96,15 @@ def _finite(value: float | None) -> float | None:
 
 
 def read_rows(out: Location, columns: Sequence[str] | None = None) -> Iterator[Row]:
-    """The rows that the run in `out` has committed, one part at a time; none if there is no run yet."""
+    """The rows that the run in `out` has committed, a few at a time; none if there is no run yet.
+
+    Of `columns`, those that the dataset lacks are left out.
+    """
     store = Store(out)
     for part in list_parts(store):
-        yield from store.read_table(part, columns).to_pylist()
+        table = store.read_table(part, columns)
+        for batch in table.to_batches(_ROWS_AT_ONCE):
+            yield from batch.to_pylist()
 
 
 def list_parts(store: Store) -> list[str]:

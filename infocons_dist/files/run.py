@@ -156,13 +156,14 @@ class Run:
 
     def _pack(self) -> None:
         rows, self._rows = self._rows, []  # in this order, Ctrl-C can lose rows but never double them
-        self._batches.append(pa.RecordBatch.from_pylist(rows, self._schema))
+        if rows:
+            self._batches.append(pa.RecordBatch.from_pylist(rows, self._schema))
 
     def _commit(self) -> bool:
         with self._buffer_guard:
             self._pack()
             batches, self._batches = self._batches, []
-        table = pa.Table.from_batches(batches)
+        table = pa.Table.from_batches(batches, self._schema)
         if table.num_rows:
             self._write_part(table)
         return bool(table.num_rows)

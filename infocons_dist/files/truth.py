@@ -57,9 +57,9 @@ class GroundTruth:
     def has_rigid_poses(self) -> bool:
         return all(_is_rigid(one.pose) for some in self.objects.values() for one in some)
 
-    def for_scenes(self, scenes: Collection[str]) -> dict[str, list[Labelled]]:
-        """The objects in each of `scenes` that this truth covers."""
-        if not (names := self.names_of(scenes)):
+    def for_scenes(self, scenes: Collection[str], names: Mapping[str, str] | None = None) -> dict[str, list[Labelled]]:
+        """The objects in each of `scenes` that this truth covers. `names` saves a second `names_of`."""
+        if not (names := names or self.names_of(scenes)):
             example = f"it has {next(iter(self.objects))!r}, they {next(iter(scenes), None)!r}"
             raise InputError(f"{self.name}: it names none of the scenes; {example}")
         covered = (scene for scene in scenes if scene in names or not self.names_empty_scenes)
@@ -86,7 +86,8 @@ class GroundTruth:
         parts, suffix = _parts(name)
         keys = [(_WHOLE, *parts), parts, *((_WHOLE, *parts[start:]) for start in range(1, len(parts)))]
         found = next((by_end[key] for key in keys if key in by_end), [])
-        found = [scene for scene in found if _parts(scene)[1] == suffix] or found
+        if len(found) > 1:
+            found = [scene for scene in found if _parts(scene)[1] == suffix] or found
         if len(found) > 1:
             raise InputError(f"{self.name}: {name!r} could be {found[0]} or {found[1]}; name its folder too")
         return found[0] if found else None
@@ -196,11 +197,11 @@ def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
 
 
 def _has_box(cells: Mapping[str, str]) -> bool:
-    return any({"left", "top", *size} <= cells.keys() for size in (("right", "bottom"), ("width", "height")))
+    return cells.keys() >= set(_SIDES) or cells.keys() >= {"left", "top", "width", "height"}
 
 
 def _is_rigid(pose: Mapping[str, Any]) -> bool:
-    return all(column in pose for column in RIGID_COLUMNS)
+    return pose.keys() >= set(RIGID_COLUMNS)
 
 
 def _gtsdb_rows(text: str, name: str) -> Iterable[Row]:
@@ -235,7 +236,7 @@ def _table_box(cells: Mapping[str, str], margin: float) -> Box:
 
 def _number(cells: Mapping[str, str], column: str) -> float:
     text = cells[column]
-    if re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+    if "," in text and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
         raise InputError(f"{column} is {text!r}, where the comma could mark thousands or decimals; write it without")
     try:
         value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))

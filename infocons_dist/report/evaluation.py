@@ -11,15 +11,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from infocons_dist.files.dataset import Row, read_rows
+from infocons_dist.files.dataset import Row, match_columns, read_rows
 from infocons_dist.files.locations import Location
-from infocons_dist.files.truth import GroundTruth, Labelled, read_truth, relabelled
+from infocons_dist.files.truth import POSE_COLUMNS, GroundTruth, Labelled, read_truth, relabelled
 from infocons_dist.flat.template import Template
 from infocons_dist.report.pairing import ByBox, Comparison, Pair, pair_up
 from infocons_dist.search.errors import InputError
 
 log = logging.getLogger(__name__)
 
+_COLUMNS = [name for name, kind in match_columns(POSE_COLUMNS).items() if kind != "list"]
 _LEAST_WIDTH = 32  # pixels, at which complexities are compared
 
 
@@ -167,7 +168,8 @@ def evaluate(
     comparison = _by_pose(matches, models, tolerance) if truth.has_rigid_poses else ByBox(overlap)
     if not (truth.has_rigid_poses or truth.has_boxes):
         raise InputError(f"{truth.name}: give every object a box, or every object a pose")
-    objects = relabelled(truth.for_scenes(matches), found_labels | {model.label for model in models})
+    names = truth.names_of(matches)
+    objects = relabelled(truth.for_scenes(matches, names), found_labels | {model.label for model in models})
     pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], comparison)]
     true = [pair.true for pair in pairs if pair.true]
     if not true:
@@ -178,7 +180,7 @@ def evaluate(
         pairs,
         scenes=len(objects),
         failed_scenes=len(failed & objects.keys()),
-        scenes_not_searched=len(truth.objects) - len(truth.names_of(matches)),
+        scenes_not_searched=len(truth.objects) - len(names),
         scenes_not_labelled=len(matches) - len(objects),
         complexities=_complexities([model for model in models if isinstance(model, Template)], true),
         comparison=comparison,
@@ -200,12 +202,12 @@ def _by_pose(matches: Mapping[str, list[Row]], models: Sequence[Any], tolerance:
 def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str]]:
     matches: dict[str, list[Row]] = {}
     failed = set()
-    for row in read_rows(run):
+    for row in read_rows(run, _COLUMNS):
         if "left" not in row:
             raise InputError(f"{run}: its rows have no boxes, so it is not the dataset of a search in images")
         listed = matches.setdefault(row["scene"], [])
         if row["status"] == "match":
-            listed.append(row | {"matrix": None, "covariance": None})  # they are most of a row's memory
+            listed.append(row)
         elif row["status"] == "error":
             failed.add(row["scene"])
     if not matches:

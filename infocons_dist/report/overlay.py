@@ -3,7 +3,9 @@
 import io
 import posixpath
 import re
+from collections import deque
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
 from os import PathLike
@@ -22,6 +24,7 @@ from infocons_dist.files.scenes import FEATURES
 from infocons_dist.flat.pixels import as_array, split_alpha
 from infocons_dist.report.text import printable
 from infocons_dist.search.match import Match
+from infocons_dist.search.threads import thread_count
 
 if TYPE_CHECKING:
     from infocons_dist.finder import Finder, Scene
@@ -34,6 +37,7 @@ _OVERLAY = re.compile(r"\.found(-\d+)?\.(jpg|png)$")
 _SUBPIXEL_BITS = 4
 _LONGEST_JPEG_SIDE = 65_500
 _LONGEST_FEATURE_PICTURE = 8192
+_MOST_PENDING = 32
 _FAR = 1e8  # pixels; more would overflow with the subpixel bits
 
 
@@ -62,16 +66,32 @@ def draw_matches(finder: "Finder", scene: "Scene", matches: Iterable[Match | Mar
 
 
 class Overlays:
-    """A folder with one picture a scene. It mirrors the scenes' own folders: day/a.png gives day/a.png.found.jpg."""
+    """A folder with one picture a scene. It mirrors the scenes' own folders: day/a.png gives day/a.png.found.jpg.
+
+    Threads draw them, so that a sweep's workers do not wait for the driver.
+    """
 
     def __init__(self, folder: Location, finder: "Finder", scenes: Iterable[str]) -> None:
         self._folder, self._finder = make_folder(folder), finder
         self._shared = posixpath.commonpath([posixpath.dirname(_full_path(scene)) for scene in scenes])
+        self._threads = ThreadPoolExecutor(thread_count())
+        self._pending: deque[Future[Path]] = deque()
 
     def has(self, scene: str) -> bool:
         return any(self._path(scene, suffix).exists() for suffix in (".jpg", ".png"))
 
-    def add(self, scene: str, matches: Iterable[Match | Mark]) -> Path:
+    def add(self, scene: str, matches: Iterable[Match | Mark]) -> None:
+        self._pending.append(self._threads.submit(self._write, scene, matches))
+        self._wait(until=_MOST_PENDING)
+
+    def finish(self) -> None:
+        self._wait(until=0)
+
+    def _wait(self, until: int) -> None:
+        while len(self._pending) > until:
+            self._pending.popleft().result()
+
+    def _write(self, scene: str, matches: Iterable[Match | Mark]) -> Path:
         picture = draw_matches(self._finder, scene, matches)
         return save_picture(picture, self._path(scene, ".png" if max(picture.shape) > _LONGEST_JPEG_SIDE else ".jpg"))
 

@@ -77,7 +77,7 @@ def box_of(match: Row) -> Box:
 
 def intersection_over_union(first: Box, second: Box) -> float:
     shared = _shared_area(first, second)
-    return shared / (_area(first) + _area(second) - shared)
+    return shared and shared / (_area(first) + _area(second) - shared)
 
 
 def _is_in_crowd(match: Row, one: Labelled) -> bool:
@@ -91,7 +91,8 @@ def _area(box: Box) -> float:
 
 
 def _shared_area(a: Box, b: Box) -> float:
-    return _area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+    width = min(a[2], b[2]) - max(a[0], b[0])
+    return width * max(0, min(a[3], b[3]) - max(a[1], b[1])) if width > 0 else 0
 
 
 def _centre_and_size(box: Box) -> dict[str, float]:

@@ -3,6 +3,8 @@
 
 def printable(text: str) -> str:
     """Control characters, and the bytes of a file name that are not text, are spelt out as escapes."""
+    if text.isprintable():
+        return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
 
 
