@@ -117,15 +117,8 @@ def _full_path(scene: str) -> str:
 
 
 def _trace(canvas: NDArray[np.uint8], lines: Iterable[NDArray[np.float64]], colour: Colour, width: float) -> None:
-    """A line of one point is a ring."""
-    for line in lines:
-        fixed = np.rint(np.clip(line, -_FAR, _FAR) * 2**_SUBPIXEL_BITS).astype(np.int32)
-        if len(fixed) == 1:
-            cv2.circle(
-                canvas, fixed[0].tolist(), 4 << _SUBPIXEL_BITS, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS
-            )
-        else:
-            cv2.polylines(canvas, [fixed], True, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS)
+    fixed = [np.rint(np.clip(line, -_FAR, _FAR) * 2**_SUBPIXEL_BITS).astype(np.int32) for line in lines]
+    cv2.polylines(canvas, fixed, True, colour, round(width), cv2.LINE_AA, _SUBPIXEL_BITS)
 
 
 def _flat_lines(finder: "Finder", match: Match | Mark) -> list[NDArray[np.float64]]:
