@@ -33,12 +33,12 @@ def read_text(location: Location) -> str:
 
 
 def split_rows(text: str, separator: str, name: str) -> Iterator[tuple[int, list[str]]]:
-    """The line number and trimmed cells of each row that is neither empty nor a # comment."""
+    """The line number and trimmed cells of each row that is not empty, a # comment or a Markdown fence."""
     reader = csv.reader(io.StringIO(text, newline=None), delimiter=separator, skipinitialspace=True)
     try:
         for row in reader:
             cells = [cell.strip() for cell in row]
-            if any(cells) and not cells[0].startswith("# "):
+            if any(cells) and not cells[0].startswith(("# ", "```")):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise InputError(f"{name}, line {reader.line_num}: {error}") from None

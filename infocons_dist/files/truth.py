@@ -31,6 +31,8 @@ _HEADINGS = {
     "width": ("width", "w"),
     "height": ("height", "h"),
 } | {column: (column.replace("_", ""),) for column in POSE_COLUMNS}
+_NUMBERS = _HEADINGS.keys() - {"scene", "label"}
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 _WHOLE = "/"  # no part of a path is this
 _COLUMNS_NEEDED = "a header with scene, label, left, top, right and bottom (or width and height), or tx to rz"
 
@@ -184,7 +186,7 @@ def _bop_object(entry: Mapping[str, Any]) -> Labelled:
 
 def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     rows = rows_under_header(text, _HEADINGS, name, at_least=3)
-    for line, cells in _gtsdb_rows(text, name) if rows is None else rows:
+    for line, cells in _with_decimal_points(list(_gtsdb_rows(text, name)) if rows is None else rows):
         if not ({"scene", "label"} <= cells.keys() and (_has_box(cells) or _is_rigid(cells))):
             raise InputError(f"{name}: it needs {_COLUMNS_NEEDED}; it has {', '.join(cells)}")
         try:
@@ -194,6 +196,17 @@ def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
             yield cells["scene"], None if is_empty else _table_object(cells, margin=0.5 if rows is None else 0)
         except InputError as error:
             raise InputError(f"{name}, line {line}: {error}") from None
+
+
+def _with_decimal_points(rows: list[Row]) -> list[Row]:
+    """1,250 is ambiguous alone, but not beside 0,034 or 2,5 in a table that has no decimal point."""
+    numbers = [text for _, cells in rows for column, text in cells.items() if column in _NUMBERS]
+    if any("." in text for text in numbers) or all(_THOUSANDS.fullmatch(text) for text in numbers if "," in text):
+        return rows
+    return [
+        Row(line, {column: text.replace(",", ".") if column in _NUMBERS else text for column, text in cells.items()})
+        for line, cells in rows
+    ]
 
 
 def _has_box(cells: Mapping[str, str]) -> bool:
@@ -236,7 +249,7 @@ def _table_box(cells: Mapping[str, str], margin: float) -> Box:
 
 def _number(cells: Mapping[str, str], column: str) -> float:
     text = cells[column]
-    if "," in text and re.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", text):
+    if "," in text and _THOUSANDS.fullmatch(text):
         raise InputError(f"{column} is {text!r}, where the comma could mark thousands or decimals; write it without")
     try:
         value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))

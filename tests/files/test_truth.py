@@ -126,7 +126,7 @@ def test_labels_match_whatever_their_case_or_zeros():
 
 
 def test_poses_of_solids_need_no_box(read):
-    truth = read("scene;label;tx;ty;tz;rx;ry;rz\nviews/a.png;cube;1;2;30,5;0;0;0,5\nb.png;;;;;;;\n")
+    truth = read("scene;label;tx;ty;tz;rx;ry;rz\nviews/a.png;cube;1;2;30,500;0;0;0,5\nb.png;;;;;;;\n```")
     cube = Labelled("cube", None, {"tx": 1, "ty": 2, "tz": 30.5, "rx": 0, "ry": 0, "rz": 0.5})
     assert truth.for_scenes(["views/a.csv", "b.csv"]) == {"views/a.csv": [cube], "b.csv": []}
     assert truth.has_rigid_poses and not truth.has_boxes
