@@ -34,10 +34,13 @@ def learn(
     address: options.Address = None,
 ) -> None:
     """Improve templates from labelled boxes, or learn solids from posed views."""
+    from infocons_dist.files.outputs import make_parent
     from infocons_dist.files.truth import read_truth
 
     began = time.perf_counter()
-    _check_out(out, overwrite)
+    make_parent(out)
+    if Path(out).exists() and not overwrite:
+        raise InputError(f"{out}: it exists; give another name, or --overwrite")
     if bool(models) == ("camera" in bounds):
         raise InputError("give either --model, the templates to start from, or --camera to learn solids from nothing")
     if models and (workers or address):
@@ -53,17 +56,6 @@ def learn(
     rows = [(model.label, repr(model), f"{finder.priors[model.label] / total:.1%}") for model in finder.models]
     print_table(["class", "model", "prior"], rows, text_columns=2)
     log.info("Saved as %s, after %.1f s.", out, time.perf_counter() - began)
-
-
-def _check_out(out: str, overwrite: bool) -> None:
-    """Before the work, which a failure to save would waste."""
-    from infocons_dist.files.outputs import make_parent
-
-    if Path(out).is_dir():
-        raise InputError(f"{out}: it is a folder; --out names the file to write")
-    if Path(out).exists() and not overwrite:
-        raise InputError(f"{out}: it exists; give another name, or --overwrite")
-    make_parent(out)
 
 
 def _learn_templates(

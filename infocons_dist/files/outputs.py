@@ -17,6 +17,9 @@ def make_folder(folder: Location) -> Path:
 
 
 def make_parent(path: Location) -> None:
+    """Call it before long work too, which a place that cannot take the file would waste."""
+    if Path(path).is_dir():
+        raise InputError(f"{path}: it is a folder; name the file to write")
     make_folder(path if is_remote(path) else Path(path).parent)
 
 

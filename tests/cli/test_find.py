@@ -150,6 +150,8 @@ def test_a_terminal_that_knows_only_ascii():
         ([*FIND, "--retry-failed"], "--out"),
         ([*FIND, "--out", "grey.png"], "grey.png"),
         ([*FIND, "--draw", "grey.png"], "grey.png"),
+        ([*FIND, "--bop", "bop.csv"], "--bop is for solid"),
+        ([*FIND, "--distance", "1", "2"], "--distance is for solid"),
         (["search"], "search"),
     ],
 )
