@@ -62,6 +62,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             cause = error.format_message()
         except InputError as error:
             cause = str(error)
+        except MemoryError:
+            cause = "too little memory; try fewer or smaller models, or a narrower space"
         except OSError as error:  # a full disk, or a folder that cannot be written
             cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
         logging.getLogger(__name__).error("%s", cause)

@@ -102,6 +102,8 @@ def outcome_of(scene: str, find: Callable[[], Sequence[Match]]) -> Outcome:
         return Outcome(scene, find(), None, time.perf_counter() - began)
     except ClusterError:
         raise
+    except MemoryError:
+        return Outcome(scene, (), "there is too little memory to search it", time.perf_counter() - began)
     except Exception as error:
         cause = str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         return Outcome(scene, (), " ".join(cause.splitlines()), time.perf_counter() - began)

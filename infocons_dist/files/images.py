@@ -48,6 +48,8 @@ def decode_image(data: bytes, name: str) -> NDArray[Any]:
         cause = _UNKNOWN if data else "the file is empty"
     except Image.DecompressionBombError:
         cause = _TOO_LARGE
+    except MemoryError:
+        cause = "there is too little memory to decode it"
     except InputError as error:
         cause = str(error)
     except Exception as error:  # each decoder has its own errors for a damaged file
