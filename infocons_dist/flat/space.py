@@ -1,9 +1,9 @@
 """The affine poses that a search covers."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 from infocons_dist.search.errors import InputError
 
@@ -53,6 +53,10 @@ class AffineSpace:
 
         return FlatFamily(models, self, log_priors)
 
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        return cls(**description)
+
     def scale_for(self, mask_width: float) -> Range:
         """The scale bounds of a template whose mask is this wide."""
         if self.width is None:
@@ -71,7 +75,7 @@ class AffineSpace:
 
     @property
     def description(self) -> dict[str, Any]:
-        """The bounds as JSON data, which the constructor takes back."""
+        """The bounds as JSON data."""
         return {name: list(value) if isinstance(value, tuple) else value for name, value in asdict(self).items()}
 
 

@@ -1,6 +1,7 @@
 """A flat object's appearance."""
 
 import hashlib
+from collections.abc import Mapping
 from functools import cached_property
 from os import PathLike
 from pathlib import PurePath
@@ -47,6 +48,14 @@ class Template:
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 
+    @classmethod
+    def from_data(cls, label: str, data: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(data["pixels"], data["mask"], label)
+
+    @property
+    def data(self) -> dict[str, NDArray[Any]]:
+        return {"pixels": self.pixels, "mask": self.mask}
+
     @cached_property
     def solid(self) -> NDArray[np.bool_]:
         """The pixels that are more object than background."""
@@ -72,9 +81,8 @@ class Template:
     def _check(self) -> None:
         _, _, width, height = cv2.boundingRect(self.solid.astype(np.uint8))
         if min(width, height) < SMALLEST_SIDE or self.solid.sum() < FEWEST_PIXELS:
-            raise InputError(
-                f"it is too small at {width}x{height}: it needs {SMALLEST_SIDE} pixels a side and {FEWEST_PIXELS} in all"  # noqa: E501
-            )
+            needs = f"{SMALLEST_SIDE} pixels a side and {FEWEST_PIXELS} in all"
+            raise InputError(f"it is too small at {width}x{height}: it needs {needs}")
         if self.is_silhouette and self.solid.all():
             raise InputError("it is constant, so it has no pattern to find")
 
