@@ -1,4 +1,4 @@
-"""Sweeps of 10,000 and 100,000 small scenes on two actors: the driver's memory, throughput, and resuming."""
+"""Sweeps of 10,000 and 100,000 small scenes, an actor a core: the driver's memory, throughput, and resuming."""
 
 import resource
 import sys
@@ -13,9 +13,11 @@ from PIL import Image
 import infocons_dist as ic
 from infocons_dist.files.dataset import read_rows
 from infocons_dist.flat.synthetic import draw_signs, make_scene
+from infocons_dist.search.threads import thread_count
 
 SIGNS = dict([*draw_signs(32).items()][:1])
 SPACE = ic.AffineSpace(rotation=(-10, 10), scale=(0.9, 1.1), stretch=1)
+WORKERS = min(thread_count(), 12)
 PICTURES = 100  # the other scenes are links to these, each under its own name
 
 
@@ -32,7 +34,8 @@ def write_scenes(folder: Path, count: int) -> None:
 def drive(folder: Path) -> tuple:
     """In a process of its own, whose peak memory is the driver's."""
     finder = ic.Finder([ic.Template(pixels, label=label) for label, pixels in SIGNS.items()], SPACE)
-    with ic.Cluster(workers=2) as cluster:
+    with ic.Cluster(WORKERS) as cluster:
+        cluster.coordinator.wait_for_workers()
         cluster.sweep(finder, sorted((folder / "scenes").glob("0000??.png")))  # the workers load their code
         cluster.coordinator.busy_seconds, began, used = 0.0, time.perf_counter(), time.process_time()
         summary = cluster.sweep(finder, folder / "scenes", folder / "run")
@@ -58,7 +61,7 @@ def main(counts: list[int]) -> None:
             assert summary.done == again.skipped == len(firsts) == len(set(firsts)) == count
             parts = len(list((folder / "run/matches").iterdir()))
         print(f"{count:,} scenes, {summary.matches:,} matches, {parts} parts: driver's peak {megabytes:.0f} MB")
-        print(f"  {count / seconds:.0f} scenes a second, workers busy {busy / (2 * seconds):.0%}")
+        print(f"  {count / seconds:.0f} scenes a second, {WORKERS} workers busy {busy / (WORKERS * seconds):.0%}")
         print(f"  {driver / count * 1e6:.0f} us of the driver's CPU a scene")
         print(f"  resuming: {resume_seconds:.1f} s; {whole:.1f} s with starting Python and Ray", flush=True)
 
