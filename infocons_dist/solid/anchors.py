@@ -4,16 +4,18 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from infocons_dist.solid.arrays import Doubles, Indices, lengths_of, norms
-from infocons_dist.solid.segmentation import mended
+from infocons_dist.solid.segmentation import corners_of, mended
 from infocons_dist.solid.view import View
 
 MOST_PAIRS = 500_000
+MENDED, CORNERED = 0.55, 1.6  # what being made of fragments, and each end at a corner, do to a segment's promise
 
 
 def point_anchors(view: View, among: Indices, least: float, most: float, count: int) -> Doubles:
     """Pairs (count, 2, 2) of points that are `least` to `most` apart, drawn without repeats.
 
-    An object adds to the clutter around it, so crowded points are preferred.
+    Each band of lengths gets an equal chance. An object adds to the clutter around it, so crowded points are preferred,
+    and so are salient ones.
     """
     rng = np.random.default_rng(0)
     if len(among) ** 2 <= 2 * MOST_PAIRS:
@@ -23,17 +25,21 @@ def point_anchors(view: View, among: Indices, least: float, most: float, count: 
     lengths = lengths_of(view.chart[pairs, :2])
     fitting = (lengths >= least) & (lengths <= most)
     pairs, lengths = pairs[fitting], lengths[fitting]
-    waits = rng.exponential(size=len(pairs)) * lengths ** T["lp"] / view.point_crowding[pairs].prod(axis=1) ** T["cp"]
+    bands = (8 * np.log(lengths / least) / np.log(most / least)).astype(int)
+    promise = np.sqrt(view.point_crowding * view.saliences) * view.saliences
+    waits = rng.exponential(size=len(pairs)) * np.bincount(bands)[bands] / promise[pairs].prod(axis=1)
     return np.asarray(view.points[pairs[np.argsort(waits)[:count]]])
 
 
-T = {"lp": 0.0, "cp": 1.0}
-
-
 def line_anchors(view: View) -> Doubles:
-    """Segments, and those that fragments make, the longest first."""
+    """Segments, and those that fragments make. The long ones that end at corners come first."""
     anchors = np.concatenate([view.segments, mended(view.segments)])
-    anchors = anchors[np.argsort(-lengths_of(anchors), kind="stable")]
+    is_mended = np.arange(len(anchors)) >= len(view.segments)
+    cornered = np.isfinite(KDTree(corners_of(view.segments, reach=0)[0]).query(anchors, distance_upper_bound=5)[0]).sum(
+        axis=1
+    )
+    promise = lengths_of(anchors) * np.where(is_mended, MENDED, 1) * CORNERED**cornered
+    anchors = anchors[np.argsort(-promise, kind="stable")]
     twins = KDTree(np.concatenate([anchors, anchors[:, ::-1]]).reshape(-1, 4)).query_pairs(3, output_type="ndarray")
     return np.delete(anchors, (twins % max(len(anchors), 1)).max(axis=1), axis=0)
 

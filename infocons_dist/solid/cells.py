@@ -57,7 +57,21 @@ def search_cell(cell: Cell, target: Target, views: Sequence[View], posterior: Po
         promising = (scores[best] > max(PROMISING, scores.max(initial=0) / 2)).sum()
         kept = best[: max(stage.kept, min(promising, MOST_MAXIMA))]
         poses, blurs = poses[kept], np.full(len(kept), 0.8 * last_blur)
-    return [posterior.maximum(pose) for pose in composed(to_first, poses)]
+    poses, noises = _with_best_noise(local, view, poses)
+    return [posterior.maximum(pose, noise) for pose, noise in zip(composed(to_first, poses), noises, strict=True)]
+
+
+def _with_best_noise(target: Target, view: View, poses: Doubles) -> tuple[Doubles, list[float]]:
+    if len(view.noises) == 1:
+        return poses, [view.noises[0]] * len(poses)
+    trials, blurs = np.array([poses] * len(view.noises)), np.full(len(poses), view.noises[0] / 2)
+    # Less noise pins each of the six parameters down more closely, which costs as much in prior probability.
+    evidence = [
+        _climbed(target, view.with_noise(noise), trial, blurs, 4, 0.0) + 6 * np.log(noise)
+        for noise, trial in zip(view.noises, trials, strict=True)
+    ]
+    best = np.argmax(evidence, axis=0)
+    return trials[best, np.arange(len(poses))], [view.noises[k] for k in best]
 
 
 def _from_view(target: Target, to_first: Doubles) -> Target:

@@ -13,9 +13,11 @@ TAIL = 2.0  # the share of segments longer than l falls as l to minus this power
 ALIGNED = 0.08  # radians within which segments count as parallel
 
 
-def point_intensity(points: Doubles, area: float) -> Doubles:
-    """Points for each square pixel."""
-    return _around(points, points, area)[0]
+def point_intensity(points: Doubles, saliences: Doubles, area: float) -> Doubles:
+    """Points for each square pixel, as if the salient ones were rarer by as much as they exceed their neighbours."""
+    density, nearest = _around(points, points, area)
+    usual = (saliences[nearest].sum(axis=1) + saliences) / (nearest.shape[1] + 1)
+    return np.asarray(density * usual / saliences)
 
 
 def segment_intensity(segments: Doubles, area: float) -> tuple[Doubles, Doubles]:

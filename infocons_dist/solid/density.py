@@ -1,5 +1,6 @@
 """The model density (Eq. 3) of one view at one pose, with the assignments summed out, and its derivatives."""
 
+import math
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,9 @@ from infocons_dist.solid.kernels.chain import forward_backward
 from infocons_dist.solid.kernels.climb import slopes_of
 from infocons_dist.solid.kernels.link import Links, Observed, link
 from infocons_dist.solid.kernels.place import COLUMNS, Shape
+
+MOST_FROM_A_SEGMENT = 9.0  # nats
+FRAGMENTS_COUNT = 0.4
 
 
 def room_for_links(shape: Shape, seen: Observed) -> Links:
@@ -41,11 +45,17 @@ class Density:
         self.score = float(self.gains.sum() - self.expected)
 
     @property
-    def one_to_one_score(self) -> float:
-        """The score if no model feature may gain from several observed ones, as it can in a clump of clutter."""
-        ratios = self.links.ratios
-        sums = (np.log1p(np.bincount(side, ratios)).sum() for side in (self.features, self.models))
-        return float(min(sums) - self.expected)
+    def cautious_score(self) -> float:
+        """The score, less what real clutter gives more easily than independent features would.
+
+        Points come in clumps and segments in rows, so what one model feature gains from several is discounted. A few
+        long segments often meet as a box's edges do, so one alone is worth only so much.
+        """
+        is_edge = self.models >= self._shape.points
+        ratios = np.where(is_edge, np.minimum(self.links.ratios, math.exp(MOST_FROM_A_SEGMENT)), self.links.ratios)
+        by_feature, by_model = (np.log1p(np.bincount(side, ratios)).sum() for side in (self.features, self.models))
+        repeated = max(by_feature - by_model, 0) * (1 - FRAGMENTS_COUNT * is_edge.any())
+        return float(by_feature - repeated - self.expected)
 
     @cached_property
     def _slopes(self) -> Doubles:

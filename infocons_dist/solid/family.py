@@ -16,7 +16,7 @@ from infocons_dist.solid.pose import SolidPose, composed, moved
 from infocons_dist.solid.problem import SolidProblem
 from infocons_dist.solid.space import RigidSpace
 from infocons_dist.solid.target import Target, target_of
-from infocons_dist.solid.view import LONG_LENS, Picture, View, features_in, read_picture
+from infocons_dist.solid.view import LONG_LENS, Picture, View, features_in, noises_of, read_picture
 from infocons_dist.solid.visibility import edges_in_sight, in_sight
 
 
@@ -96,7 +96,8 @@ class SolidFamily:
         corners, lines = (any(kind in target.sketches for target in targets) for kind in ("points", "lines"))
         for picture, camera in zip(scene, space.cameras, strict=True):
             found = features_in(picture, corners, ordered=space.assignment == "dependent")
-            used = Features(found.points if corners else None, found.segments if lines else None, found.size)
+            points, saliences = (found.points, found.saliences) if corners else (None, None)
+            used = Features(points, found.segments if lines else None, found.size, saliences)
             focal = camera.scale * self._remote if isinstance(camera, Orthographic) else camera.focal
-            views.append(View(used, camera, focal, space.noise))
+            views.append(View(used, camera, focal, noises_of(picture, space.noise)))
         return views

@@ -3,6 +3,7 @@
 from os import PathLike
 from typing import Self
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from infocons_dist.files.features import read_features
@@ -16,14 +17,23 @@ class Features:
     """`points` (n, 2) and `segments` (m, 2, 2), in pixels.
 
     With the image's `size` (width, height), the parts of an object that are out of the frame do not count as missing.
+    `saliences` (n) says how much more likely each point is to be an object's than clutter, up to a common factor.
     """
 
     def __init__(
-        self, points: ArrayLike | None = None, segments: ArrayLike | None = None, size: ArrayLike | None = None
+        self,
+        points: ArrayLike | None = None,
+        segments: ArrayLike | None = None,
+        size: ArrayLike | None = None,
+        saliences: ArrayLike | None = None,
     ) -> None:
         self.points = checked("points", points, None, 2)
         self.segments = checked("segments", segments, None, 2, 2)
         self.size = checked_size(size)
+        count = len(self.points)
+        self.saliences = checked("saliences", np.ones(count) if saliences is None else saliences, count)
+        if (self.saliences <= 0).any():
+            raise InputError("saliences must be above 0")
         if len(self) > MOST_FEATURES:
             raise InputError(f"{len(self):,} features are over the limit of {MOST_FEATURES:,}; keep the strongest")
 
@@ -34,7 +44,7 @@ class Features:
         try:
             if not entries.keys() & {"points", "segments"}:
                 raise InputError('it has neither "points" nor "segments"')
-            return cls(entries.get("points"), entries.get("segments"), entries.get("size"))
+            return cls(*map(entries.get, ("points", "segments", "size", "saliences")))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
 

@@ -15,9 +15,9 @@ from infocons_dist.solid.target import Target
 from infocons_dist.solid.view import View
 
 PAIRS_FOR_A_POINT = 32
-FEWEST_PAIRS, MOST_PAIRS = 8 * ANCHORS, 512 * ANCHORS
-FEWEST_LINES, MOST_LINES = 3 * ANCHORS, 32 * ANCHORS
-P = {"lo": 0.8, "hi": 1.4, "fine": 2.0}
+FEWEST_PAIRS, MOST_PAIRS = 16 * ANCHORS, 512 * ANCHORS
+FEWEST_LINES, MOST_LINES = 8 * ANCHORS, 32 * ANCHORS
+FINER = 2.0  # viewpoints, for a closer look
 
 
 class Plan:
@@ -28,9 +28,13 @@ class Plan:
         self._cells = [self._cells_of(model) for model in range(len(targets))]
 
     def round(self, number: int) -> list[Cell]:
-        """Cells of lines all come in the first: a pose that is only partly right can be significant too."""
         start, stop = (math.ceil(2 * 1.5**at) - 2 for at in (number, number + 1))
-        return [cell for lines, points in self._cells for cell in (lines if number == 0 else []) + points[start:stop]]
+        lines_from, lines_to = (at and at + 1 for at in (start, stop))
+        return [cell for lines, points in self._cells for cell in lines[lines_from:lines_to] + points[start:stop]]
+
+    @property
+    def has_lines(self) -> bool:
+        return any(lines for lines, _ in self._cells)
 
     def around(self, features: Indices) -> list[Cell]:
         """A closer look, by every class, at the features that a maximum explains."""
@@ -45,8 +49,8 @@ class Plan:
         for model, target in enumerate(self._targets):
             if len(segments) and "lines" in target.sketches:
                 anchors = anchors_at(self._lines[index], segments)[:ANCHORS]
-                cells += [Cell(model, "lines", index, anchors, P["fine"], 1000)]
-            elif "points" in target.sketches:
+                cells += [Cell(model, "lines", index, anchors, FINER, 1000)]
+            elif "points" in target.sketches and (len(self._targets) > 1 or _has_lookalikes(target)):
                 anchors = point_anchors(view, points, *_pair_lengths(target, view), ANCHORS // 2)
                 cells += [Cell(model, "points", index, anchors, 1.0, 1000)]
         return [cell for cell in cells if len(cell.anchors)]
@@ -72,8 +76,15 @@ class Plan:
             anchors = _fitting(self._lines[index], target, view)[:count]
         batches = [anchors[at : at + ANCHORS] for at in range(0, len(anchors), ANCHORS)]
         # A small scene has few anchors. Each is then tried again, from other viewpoints.
-        repeats = max(min(count // ANCHORS // max(len(batches), 1), 4), 1)
+        repeats = max(min(count // ANCHORS // max(len(batches), 1), 8 if kind == "points" else 1), 1)
         return [Cell(model, kind, index, batch, 1.0, 8 * k) for k, batch in enumerate(batches * repeats)]
+
+
+def _has_lookalikes(target: Target) -> bool:
+    """Whether another pose may explain the same points: unlikely for many points that fill a volume."""
+    shape = target.sketches["points"].shape
+    extents = np.linalg.svd(shape.ends[:, 0] - shape.ends[:, 0].mean(axis=0), compute_uv=False)
+    return bool(shape.points < 16 or len(shape.shown) or extents[2] < 0.4 * extents[0])
 
 
 def _whole(anchors: float) -> int:
@@ -82,7 +93,7 @@ def _whole(anchors: float) -> int:
 
 def _pair_lengths(target: Target, view: View) -> tuple[float, float]:
     size = target.sketches["points"].size * view.focal
-    return P["lo"] * size / target.far, P["hi"] * size / target.near
+    return 0.7 * size / target.far, 1.4 * size / target.near
 
 
 def _fitting(anchors: Doubles, target: Target, view: View) -> Doubles:

@@ -18,6 +18,9 @@ from infocons_dist.solid.pose import composed, crossing, step_between, stepped
 from infocons_dist.solid.target import Target
 from infocons_dist.solid.view import View
 
+# With points the bound is loose: chance maxima are rarer by at least this (tests/benchmarks/solid_calibration.py).
+# Segments get no such credit, since real ones line up more often than independent ones would.
+POINT_CREDIT = math.log(100)
 FIXED = 1e-5  # the deviation of what is given exactly, in radii or radians
 
 
@@ -53,38 +56,43 @@ class Posterior:
             misfit += norms(misses) ** 2 / (prior.position**2 + 0.3**2)
         return misfit / 2
 
-    def maximum(self, pose: Doubles) -> Maximum:
+    def maximum(self, pose: Doubles, noise: float) -> Maximum:
         """From a pose that is a maximum of one view's density, with independent assignments."""
         target = self._target
         pose = np.column_stack([pose[:, :3] @ target.symmetries[self._agreement(pose[None]).argmax()], pose[:, 3]])
         poses = composed(self.from_first, pose)
         for blur in self._blurs(pose):
-            densities, (precision, pull, _, _) = self._densities(poses, blur), self._priors(poses)
+            densities, (precision, pull, _, _) = self._densities(poses, noise, blur), self._priors(poses)
             pull += np.concatenate([density.gradient for density in densities])
             steps = np.linalg.solve(precision + _diagonal([density.curvature for density in densities]), pull)
             poses = stepped(poses, steps.reshape(-1, 6).astype(float))
             distance = norms(poses[0, :, 3])
             poses[0, :, 3] *= np.clip(distance, target.near, target.far) / distance
-        return self._measured(poses)
+        return self._measured(poses, noise)
 
     def _blurs(self, pose: Doubles) -> list[float]:
         if len(self._views) > 1:
             return [*float(self.drift(norms(pose[:, 3]))) * np.array([1, 0.6, 0.35, 0.2, 0.1]), 0.0, 0.0]
         return [0.0] * (0 if self._target.prior is None and self._target.affinities is None else 4)
 
-    def _measured(self, poses: Doubles) -> Maximum:
-        densities, (precision, _, penalty, log_determinant) = self._densities(poses, 0.0), self._priors(poses)
+    def _measured(self, poses: Doubles, noise: float) -> Maximum:
+        densities, (precision, _, penalty, log_determinant) = self._densities(poses, noise, 0.0), self._priors(poses)
         information = precision + _diagonal([density.information for density in densities])
         occam = (np.linalg.slogdet(information)[1] - log_determinant) / 2
         score, gains = sum(density.score for density in densities), np.concatenate([d.gains for d in densities])
-        log_factor = sum(density.one_to_one_score for density in densities) - penalty - occam
+        log_factor = sum(density.cautious_score for density in densities) - penalty - occam
+        log_factor -= math.log(len(self._views[0].noises))
+        if all((density.models < self._target.shape.points).all() for density in densities):
+            log_factor += POINT_CREDIT
         features = np.flatnonzero(gains > 0.5)
         covariance = np.linalg.inv(information)[:6, :6].astype(float)
         return Maximum(poses[0], score, score - penalty, float(log_factor), covariance, features, gains[features])
 
-    def _densities(self, poses: Doubles, blur: float) -> list[Density]:
-        shape, affinities = self._target.shape, self._target.affinities
-        return [Density(shape, v.observed, pose, affinities, blur) for v, pose in zip(self._views, poses, strict=True)]
+    def _densities(self, poses: Doubles, noise: float, blur: float) -> list[Density]:
+        return [
+            Density(self._target.shape, view.with_noise(noise).observed, pose, self._target.affinities, blur)
+            for view, pose in zip(self._views, poses, strict=True)
+        ]
 
     def _agreement(self, poses: Doubles) -> Doubles:
         """The trace of the turn from each pose's symmetric twins to the prior's rotation, or else to none."""

@@ -24,7 +24,8 @@ from infocons_dist.solid.space import RigidSpace
 from infocons_dist.solid.target import Target
 from infocons_dist.solid.view import View
 
-CERTAIN = 0.01  # false alarms
+CERTAIN = 0.3  # false alarms
+CERTAIN_WITH_LINES = 1e-10  # a pose that puts only some edges right is significant too
 WORTH_A_LOOK = 1000.0
 MOST_LOOKS = 64
 SHARED = 0.3  # of a maximum's gain; if better ones explain more of it, it is not another object
@@ -60,7 +61,8 @@ class SolidProblem:
             return []
         self._plan = plan = self._plan or Plan(self._targets, self._scene(), self._space.effort)
         cells, most = plan.round(len(done)), self._query.max_matches
-        if cells and (not done or most is None or len(self._judged(done, self._certain).verdicts) < most):
+        certain = Query(most, min(self._query.false_alarms, CERTAIN_WITH_LINES if plan.has_lines else CERTAIN))
+        if cells and (not done or most is None or len(self._judged(done, certain).verdicts) < most):
             return [Task(cell, False) for cell in cells]
         wide = Query(min(most + 1, MOST_LOOKS) if most else MOST_LOOKS, math.inf)
         judged = self._judged(done, wide)
@@ -77,10 +79,6 @@ class SolidProblem:
     def decide(self, done: Sequence[Sequence[Found]]) -> list[Match]:
         judged = self._judged(done, self._query)
         return [self._match(judged, verdict) for verdict in judged.verdicts]
-
-    @property
-    def _certain(self) -> Query:
-        return Query(self._query.max_matches, min(self._query.false_alarms, CERTAIN))
 
     def _scene(self) -> list[View]:
         with self._lock:

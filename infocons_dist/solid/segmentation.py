@@ -12,8 +12,9 @@ from infocons_dist.solid.arrays import Doubles, Indices, lengths_of, unit
 from infocons_dist.solid.features import MOST_FEATURES, Features
 
 SHORTEST = 10.0  # pixels
-SHORTEST_ARM = 14.0
+PIXELS_FOR_A_CORNER = 1200
 LONGEST_SIDE = 32_000  # of an image; OpenCV's resampling ends there
+_FAINTEST = 1.4  # grey levels of noise in the gradient, of 255
 _SCALE = 0.8  # the detector shrinks the image to this, against staircase edges
 
 
@@ -21,7 +22,9 @@ def segment(image: NDArray[Any], corners: bool = True) -> Features:
     """The straight edges of a grey or colour image, and the corners at which they meet."""
     grey = _grey(image)
     segments = _segments(grey)
-    return Features(corners_of(segments) if corners else None, segments, grey.shape[::-1])
+    points, saliences = corners_of(segments if corners else segments[:0])
+    most = min(max(grey.size // PIXELS_FOR_A_CORNER, 100), MOST_FEATURES // 2)
+    return Features(points[:most], segments, grey.shape[::-1], saliences[:most])
 
 
 def check_image(image: NDArray[Any]) -> None:
@@ -49,15 +52,12 @@ def _grey(image: NDArray[Any]) -> NDArray[np.uint8]:
 def _segments(grey: NDArray[np.uint8]) -> Doubles:
     found: Any = None
     if min(grey.shape) >= 4:
-        found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, _SCALE, 0.6, QUANT).detect(grey)[0]
+        found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, _SCALE, 0.6, _FAINTEST).detect(grey)[0]
     if found is None:
         return np.empty((0, 2, 2))
     segments = found.reshape(-1, 2, 2).astype(float) + (1 / _SCALE - 1) / 2  # it scales about a pixel's corner
     longest = np.argsort(-lengths_of(segments), kind="stable")[: MOST_FEATURES // 2]
     return np.asarray(segments[longest[lengths_of(segments[longest]) >= SHORTEST]])
-
-
-QUANT = 2.0
 
 
 def _meeting_ends(segments: Doubles, within: float) -> tuple[Indices, Indices]:
@@ -71,23 +71,25 @@ def _wedge(a: Doubles, b: Doubles) -> Doubles:
     return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
 
 
-def corners_of(segments: Doubles) -> Doubles:
-    """Where long segments end at an angle to each other."""
-    arms = segments[lengths_of(segments) >= SHORTEST_ARM]
-    tips, outward = arms.reshape(-1, 2), unit((arms - arms[:, ::-1]).reshape(-1, 2))
-    first, second = _meeting_ends(arms, 9.0)
+def corners_of(segments: Doubles, reach: float = 0.4) -> tuple[Doubles, Doubles]:
+    """Where segments end at an angle to each other, or would if longer by the share `reach`; and their saliences.
+
+    Long arms that meet squarely and closely make a salient corner. The most salient come first.
+    """
+    tips, outward = segments.reshape(-1, 2), unit((segments - segments[:, ::-1]).reshape(-1, 2))
+    first, second = _meeting_ends(segments, 10 + 60 * reach)
     sine = _wedge(outward[first], outward[second])
-    angled = np.abs(sine) > 0.25
+    angled = np.abs(sine) > 0.15
     first, second, sine = first[angled], second[angled], sine[angled]
     beyond = np.array([_wedge(tips[second] - tips[first], outward[other]) / sine for other in (second, first)])
-    near = ((beyond > -4) & (beyond < 9)).all(axis=0)
-    corners = (tips[first] + beyond[0, :, None] * outward[first])[near]
-    return _fused(corners[np.argsort(-np.abs(sine[near]), kind="stable")], 3.0)[: MOST_FEATURES // 2]
-
-
-def _fused(points: Doubles, within: float) -> Doubles:
-    """Of points that lie close together, only the first."""
-    return np.delete(points, KDTree(points).query_pairs(within, output_type="ndarray").max(axis=1), axis=0)
+    arms = lengths_of(segments)[np.array([first, second]) // 2]
+    saliences = (np.sqrt(arms.prod(axis=0) * np.abs(sine)) / (1 + np.abs(beyond).sum(axis=0) / 10)) ** 2.5
+    order = np.argsort(-saliences, kind="stable")
+    order = order[((beyond > -4) & (beyond < 6 + reach * arms))[:, order].all(axis=0)]
+    corners = tips[first[order]] + beyond[0, order, None] * outward[first[order]]
+    repeats = KDTree(corners).query_pairs(3, output_type="ndarray").max(axis=1)
+    kept = np.delete(np.arange(len(order)), repeats)
+    return corners[kept], saliences[order[kept]]
 
 
 def mended(segments: Doubles) -> Doubles:

@@ -43,7 +43,8 @@ class RigidSpace:
 
     distance:   from the (first) camera to the mean of the model's points and edge ends, in model units. Equal bounds
                 fix it. An orthographic camera takes none.
-    noise:      the standard deviation of an observed feature, in pixels.
+    noise:      the standard deviation of an observed feature, in pixels. Unless given, it is 1 for Features, and
+                estimated with each match for images.
     features:   "auto" uses what scene and model share, but in an image only the lines, if the model has edges.
     assignment: "dependent" is for features in contour order: each tends to come from a neighbour of the one before.
     prior:      what is known of the pose beforehand.
@@ -52,7 +53,7 @@ class RigidSpace:
 
     camera: Camera | Rig
     distance: tuple[float, float] | None = None
-    noise: float = 1.0
+    noise: float | None = None
     features: Kinds = "auto"
     assignment: Assignment = "independent"
     prior: PosePrior | None = None
@@ -64,8 +65,8 @@ class RigidSpace:
         if not isinstance(self.prior, PosePrior | None):
             raise InputError(f"prior must be a PosePrior, not {type(self.prior).__name__}")
         object.__setattr__(self, "distance", self._checked_distance())
-        for name in ("noise", "effort"):
-            object.__setattr__(self, name, positive(name, getattr(self, name)))
+        object.__setattr__(self, "noise", None if self.noise is None else positive("noise", self.noise))
+        object.__setattr__(self, "effort", positive("effort", self.effort))
         if self.effort > LARGEST_EFFORT:
             raise InputError(f"effort must be at most {LARGEST_EFFORT:g}, not {self.effort:g}")
         for name, choices in (("features", get_args(Kinds)), ("assignment", get_args(Assignment))):

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from infocons_dist.solid.arrays import Doubles, frozen, lengths_of, norms, unit
 from infocons_dist.solid.kernels.bits import ANCHORS
 from infocons_dist.solid.kernels.place import COLUMNS
-from infocons_dist.solid.kernels.scan import MISS, MOST_SAMPLES, Best, Blur, Bytes, Samples, Sight, draw, scan
+from infocons_dist.solid.kernels.scan import MOST_SAMPLES, Best, Blur, Bytes, Samples, Sight, draw, scan
 from infocons_dist.solid.pose import facing
 from infocons_dist.solid.target import Sketch, Target
 from infocons_dist.solid.view import EVERYWHERE, View
@@ -33,7 +33,7 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "points": Recipe(150, 96, 1, Blur(0.03, 0.015, 1.0, 1.3), 0.6, 4, 48),
+    "points": Recipe(120, 128, 1, Blur(0.025, 0.01, 1.0, 1.1), 0.65, 1, 48),
     "lines": Recipe(500, 64, 12, Blur(0.04, 0.04, 0.15, 1.0), 0.15, 8, 128),
 }
 
@@ -87,7 +87,6 @@ def _table(recipe: Recipe, view: View, chart: Doubles) -> Bytes:
     size = recipe.turns * recipe.side**2 * ANCHORS
     room = np.zeros(size + ANCHORS, np.uint8)
     table = room[-room.ctypes.data % ANCHORS :][:size].reshape(recipe.turns, recipe.side, recipe.side, ANCHORS)
-    table[:, :: recipe.side - 1] = table[:, :, :: recipe.side - 1] = MISS  # what falls outside counts for nothing
     points, blur = len(view.points), recipe.blur._replace(noise=recipe.blur.noise * view.observed.noise)
     if recipe.turns == 1:
         draw(chart.reshape(-1, 4), view.chart[:points], view.point_crowding, blur, table)

@@ -1,5 +1,6 @@
 """One camera's share of a scene, prepared for the kernels."""
 
+from copy import copy
 from functools import cached_property
 from os import PathLike
 from typing import Any
@@ -13,7 +14,7 @@ from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import pixels_of, read_image
 from infocons_dist.files.locations import name_of
 from infocons_dist.search.errors import InputError
-from infocons_dist.solid.arrays import Doubles, checked, frozen, lengths_of
+from infocons_dist.solid.arrays import Doubles, Indices, checked, frozen, lengths_of
 from infocons_dist.solid.camera import Camera
 from infocons_dist.solid.clutter import point_intensity, segment_intensity
 from infocons_dist.solid.features import Features
@@ -22,6 +23,7 @@ from infocons_dist.solid.segmentation import SHORTEST, check_image, contour_orde
 
 Picture = Features | NDArray[Any]
 
+END_NOISE = 1.3  # pixels by which a segment's end is less sure along it than across
 LONG_LENS = 1e6  # an orthographic camera is searched as a pinhole this many model radii away
 EVERYWHERE = checked("frame", [-1e9, -1e9, 1e9, 1e9], 4)
 
@@ -49,6 +51,11 @@ def _as_array(scene: Any) -> NDArray[Any]:
         raise InputError("a scene must be Features, a path or an image; several views need a Rig") from None
 
 
+def noises_of(picture: Picture, stated: float | None) -> tuple[float, ...]:
+    """How well an image fits a model depends on its sharpness and on the model's accuracy, so there it is left open."""
+    return (stated,) if stated else (1.0,) if isinstance(picture, Features) else (0.9, 0.4, 1.8)
+
+
 def features_in(picture: Picture, corners: bool, ordered: bool) -> Features:
     """An image's features, if need be in contour order. Features that are given stay in their own."""
     if isinstance(picture, Features):
@@ -56,29 +63,41 @@ def features_in(picture: Picture, corners: bool, ordered: bool) -> Features:
     found = segment(picture, corners)
     if not ordered:
         return found
-    points, segments = found.points, found.segments
-    points = points[contour_order(np.stack([points, points], axis=1))]
-    return Features(points, segments[contour_order(segments)], found.size)
+    order = contour_order(np.stack([found.points] * 2, axis=1))
+    return Features(
+        found.points[order], found.segments[contour_order(found.segments)], found.size, found.saliences[order]
+    )
 
 
 class View:
-    """Features in a straightened camera of this `focal` length, without repeats, and the clutter around each."""
+    """Features in a straightened camera of this `focal` length, without repeats, and the clutter around each.
 
-    def __init__(self, features: Features, camera: Camera, focal: float, noise: float) -> None:
-        self.focal = focal
-        self.points = _usable(camera.straighten(features.points))
-        self.segments = _usable(camera.straighten(features.segments))
-        self.segments = self.segments[lengths_of(self.segments) >= 1]
+    A search assumes the first of `noises`. Each maximum then takes the one that suits it best.
+    """
+
+    def __init__(self, features: Features, camera: Camera, focal: float, noises: tuple[float, ...]) -> None:
+        self.focal, self.noises, noise = focal, noises, noises[0]
+        points, segments = camera.straighten(features.points), camera.straighten(features.segments)
+        kept, segments = _usable(points), segments[lengths_of(segments) >= 1]
+        self.points, self.segments = points[kept], segments[_usable(segments)]
         ends = np.concatenate([np.tile(self.points, 2), self.segments.reshape(-1, 4)])
         size = features.size or camera.size
         frame = EVERYWHERE if size is None else _frame(camera, size)
         self.area = _area(ends.reshape(-1, 2) if size is None else frame.reshape(2, 2))
-        self.point_crowding = point_intensity(self.points, self.area)
+        self.saliences = features.saliences[kept]
+        self.point_crowding = point_intensity(self.points, self.saliences, self.area)
         intensity, self.segment_crowding = segment_intensity(self.segments, self.area)
         planes = np.concatenate([ends.T.ravel(), np.zeros(MOST_LANES)], dtype=np.float32)
         sparsity = 1 / np.concatenate([self.point_crowding, intensity])
         shortest = float(np.clip(lengths_of(self.segments).min(initial=np.inf), SHORTEST / 2, 3 * SHORTEST))
-        self.observed = frozen(Observed(ends, len(self.points), planes, sparsity, frame, focal, noise, shortest))
+        self.observed = frozen(
+            Observed(ends, len(self.points), planes, sparsity, frame, focal, noise, END_NOISE + noise, shortest)
+        )
+
+    def with_noise(self, noise: float) -> "View":
+        view = copy(self)
+        view.observed = self.observed._replace(noise=noise, end_noise=END_NOISE + noise)
+        return view
 
     def charted(self, pixels: Doubles) -> Doubles:
         """In the stereographic chart, which keeps angles, and lengths at the axis."""
@@ -91,12 +110,12 @@ class View:
         return self.charted(self.observed.ends.reshape(-1, 2, 2)).reshape(-1, 4)
 
 
-def _usable(features: Doubles) -> Doubles:
+def _usable(features: Doubles) -> Indices:
     """Each once, in order, and none that the lens model throws out of bounds."""
     rows = features.reshape(len(features), 2 ** (features.ndim - 1))
     key = rows.round(2) @ np.array([1, 1j, np.pi, np.pi * 1j])[: rows.shape[1]]
     first = np.sort(np.unique(key, return_index=True)[1])
-    return np.asarray(features[first[(np.abs(rows[first]) < 1e7).all(axis=1)]])
+    return np.asarray(first[(np.abs(rows[first]) < 1e7).all(axis=1)])
 
 
 def _frame(camera: Camera, size: tuple[int, int]) -> Doubles:

@@ -36,7 +36,6 @@ from infocons_dist.solid.kernels.place import (
 
 POINT_GATE, EDGE_GATE = 20.0, 28.0  # squared Mahalanobis distances
 NEGLIGIBLE = 0.01
-END_NOISE = 2.5  # a segment's end is this much less sure along it than across
 AT_END = 0.5  # the chance that a segment ends where its edge does
 OVERHANG = 0.06  # of an edge's length: the scale of a segment's excess
 
@@ -51,6 +50,7 @@ class Observed(NamedTuple):
     frame: Doubles  # left, top, right, bottom
     focal: float
     noise: float
+    end_noise: float  # of a segment's end, along the segment
     shortest: float  # of the segments that the detector gives
 
 
@@ -62,7 +62,7 @@ class Links(NamedTuple):
 
 
 OBSERVED = types.NamedTuple(
-    [reads("f8", 2), types.int64, reads("f4"), reads("f8"), reads("f8"), *[types.float64] * 3], Observed
+    [reads("f8", 2), types.int64, reads("f4"), reads("f8"), reads("f8"), *[types.float64] * 4], Observed
 )
 LINKS = types.NamedTuple([writes("f8", 2), writes("i8", 2), writes("f8"), writes("f8", 3)], Links)
 
@@ -143,8 +143,8 @@ def _link_edge(
     # Where a face or the frame cuts an edge, its end is known less well and says nothing of the pose.
     whole_low, whole_high = row[FROM_SHARE] == 0, row[TO_SHARE] == 1
     cut = (0.04 * length) ** 2
-    at_low = math.sqrt(END_NOISE**2 * noise + _variance(spreads[0], cos, sin) + cut * (not whole_low))
-    at_high = math.sqrt(END_NOISE**2 * noise + _variance(spreads[1], cos, sin) + cut * (not whole_high))
+    at_low = math.sqrt(seen.end_noise**2 + _variance(spreads[0], cos, sin) + cut * (not whole_low))
+    at_high = math.sqrt(seen.end_noise**2 + _variance(spreads[1], cos, sin) + cut * (not whole_high))
     wide, long = 1 / (EDGE_GATE * (noise + max(first, second))), 1 / (high - low + at_low + at_high) ** 2
     for start in range(seen.points, total, LANES):
         x1, y1 = load(seen.planes, start) - row[X], load(seen.planes, total + start) - row[Y]

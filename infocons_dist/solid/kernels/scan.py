@@ -25,7 +25,8 @@ Floats = NDArray[np.float32]
 REACH = 2.0  # a table spans this many anchor lengths each way
 LEVELS = 16  # of a byte, for one nat
 MISS = 19  # what a sample costs that finds nothing: -log(1 - 0.7), in levels
-MOST_SAMPLES = 240  # with gains of at most 127 levels, sums fit 16 bits
+MOST_GAIN = 72  # from one sample, so that a few on a rare long line do not outweigh the rest
+MOST_SAMPLES = 240  # sums must fit 16 bits
 
 
 class Blur(NamedTuple):
@@ -114,13 +115,28 @@ def draw(anchors: Doubles, features: Doubles, crowding: Doubles, blur: Blur, tab
             away = min(((x1 + x2) ** 2 + (y1 + y2) ** 2) / 4, REACH**2)
             width = math.sqrt(blur.near**2 + blur.growth**2 * away + (blur.noise / length) ** 2 * (1 + 2 * away))
             window = 2 * math.pi * width * length * (blur.angle if turns > 1 else width * length)
-            gain = min(LEVELS * math.log1p(math.expm1(MISS / LEVELS) / (window * crowding[k])), 127)
+            gain = min(LEVELS * math.log1p(math.expm1(MISS / LEVELS) / (window * crowding[k])), MOST_GAIN)
             ends = ((x1 + REACH) * cells, (y1 + REACH) * cells, (x2 + REACH) * cells, (y2 + REACH) * cells)
             turn = (math.atan2(y2 - y1, x2 - x1) / math.pi + 2) * turns if turns > 1 else 0.5
             for at in range(int(turn) - 2, int(turn) + 3):
                 level = gain - LEVELS / 2 * ((at + 0.5 - turn) * math.pi / turns / blur.angle) ** 2
                 if level > 4:
                     _stamp(table[at % turns], anchor, ends, width * cells, level)
+
+
+@step
+def _is_repeat(samples: Samples, k: int, within: float) -> bool:
+    """Whether an edge lies along an earlier one, as many do in an edge-on view, where they would count many times."""
+    ends = samples.ends[k]
+    for other in range(k):
+        x, y = samples.ends[other, 0, 3], samples.ends[other, 0, 4]
+        dx, dy = samples.ends[other, 1, 3] - x, samples.ends[other, 1, 4] - y
+        x1, y1, x2, y2 = ends[0, 3] - x, ends[0, 4] - y, ends[1, 3] - x, ends[1, 4] - y
+        squared, off = dx * dx + dy * dy, max(abs(x1 * dy - y1 * dx), abs(x2 * dy - y2 * dx))
+        beside = off * off < within * within * squared and 0 < (x1 + x2) * dx + (y1 + y2) * dy < 2 * squared
+        if beside and samples.placed[other, WEIGHT] > 0:
+            return True
+    return False
 
 
 @step
@@ -141,7 +157,8 @@ def _sample(shape: Shape, sight: Sight, viewpoint: int, turns: int, samples: Sam
             ends[end, 3], ends[end, 4] = x * shrink, y * shrink
         dx, dy, pieces, turn = ends[1, 3] - ends[0, 3], ends[1, 4] - ends[0, 4], 1, 0.0
         if turns > 1:
-            pieces = int(2 * math.sqrt(math.sqrt(dx * dx + dy * dy) * pose[2, 3] / focal / sight.spacing))
+            spacing = sight.spacing * focal / pose[2, 3]
+            pieces = 0 if _is_repeat(samples, k, spacing / 5) else int(2 * ((dx * dx + dy * dy) / spacing**2) ** 0.25)
             turn = math.atan2(dy, dx) / math.pi % 1 * turns
         for piece in range(min(pieces, MOST_SAMPLES - count)):
             share = (piece + 0.5) / pieces

@@ -1,0 +1,141 @@
+"""Synthetic solids and their views: a model, a pose, then either features or an image, as separate steps."""
+
+from collections.abc import Sequence
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from scipy.spatial.transform import Rotation
+
+from infocons_dist.files.meshes import Mesh
+from infocons_dist.solid.arrays import Doubles, unit
+from infocons_dist.solid.camera import Camera, Orthographic, Pinhole
+from infocons_dist.solid.features import Features
+from infocons_dist.solid.model import Solid
+from infocons_dist.solid.pose import moved
+from infocons_dist.solid.visibility import edges_in_sight, in_sight
+from infocons_dist.solid.wireframe import wireframe_of
+
+Random = np.random.Generator
+
+SIZE = (640, 480)
+CAMERA = Pinhole(np.array([[750, 0, 319.5], [0, 750, 239.5], [0, 0, 1]]), size=SIZE)
+DISTANCE = (250.0, 520.0)  # suits the blocks, which are in millimetres
+_PROFILES = {
+    "bench": [(0, 0), (80, 0), (80, 20), (46, 20), (46, 52), (0, 52)],
+    "steps": [(0, 0), (80, 0), (80, 20), (54, 20), (54, 36), (26, 36), (26, 52), (0, 52)],
+    "wedge": [(0, 0), (80, 0), (80, 20), (26, 52), (0, 52)],
+    "chair": [(0, 0), (80, 0), (80, 20), (40, 20), (22, 52), (0, 52)],
+}
+_ZOOM = 3  # an image is drawn this much larger, then averaged down
+
+
+def prism_mesh(profile: Sequence[tuple[float, float]], depth: float) -> Mesh:
+    """A polygon, extruded along z."""
+    n = len(profile)
+    vertices = np.array([(x, y, z) for z in (0, depth) for x, y in profile], float)
+    caps = [(cap, cap + k, cap + k + 1) for cap in (0, n) for k in range(1, n - 1)]
+    walls = [wall for k in range(n) for wall in ((k, (k + 1) % n, k + n), ((k + 1) % n, (k + 1) % n + n, k + n))]
+    return Mesh(vertices, np.array(caps + walls))
+
+
+def prism(profile: Sequence[tuple[float, float]], depth: float, label: str = "prism") -> Solid:
+    corners, edges, faces = wireframe_of(prism_mesh(profile, depth))
+    return Solid(corners, edges, label, faces=faces)
+
+
+def blocks() -> list[Solid]:
+    """Four polyhedra of one size that share their base and their back."""
+    return [prism(profile, 38, label) for label, profile in _PROFILES.items()]
+
+
+def cloud(count: int, rng: Random, label: str = "cloud") -> Solid:
+    """Points that fill the unit ball."""
+    return Solid(unit(rng.normal(size=(count, 3))) * np.cbrt(rng.random((count, 1))), label=label)
+
+
+def random_pose(solid: Solid, rng: Random, distance: tuple[float, float] = DISTANCE, field: float = 0.15) -> Doubles:
+    """Any rotation, well within `distance`, and up to `field` radians off the axis each way."""
+    rotation, ray = Rotation.random(rng=rng).as_matrix(), unit(np.append(rng.uniform(-field, field, 2), 1))
+    centre = ray * np.interp(rng.random(), [-0.2, 1.2], distance)
+    return np.column_stack([rotation, centre - rotation @ solid.centre])
+
+
+def block_pose(solid: Solid, rng: Random) -> Doubles:
+    """One that shows the profile, without which the blocks look the same, and some of the walls."""
+    while True:
+        matrix = random_pose(solid, rng)
+        if 0.35 < abs(matrix[:, 2] @ unit(moved(solid.centre, matrix))) < 0.93:
+            return matrix
+
+
+def observe(
+    solid: Solid,
+    matrix: Doubles,
+    rng: Random,
+    camera: Camera = CAMERA,
+    detected: float = 0.8,
+    clutter: int = 10,
+    noise: float = 1.0,
+) -> Features:
+    """The share `detected` of the features in sight, and `clutter` more of each kind in their box, shuffled."""
+    perspective, points = not isinstance(camera, Orthographic), moved(solid.points, matrix)
+    box = camera.project(moved(solid.vertices, matrix))
+    kinds = []
+    for shown in (points[in_sight(points, solid, matrix, perspective)], edges_in_sight(solid, matrix, perspective)):
+        pixels = camera.project(rng.permutation(shown)[: round(detected * len(shown))])
+        others = rng.uniform(box.min(axis=0), box.max(axis=0), (clutter if len(shown) else 0, *pixels.shape[1:]))
+        kinds.append(rng.permutation(np.concatenate([pixels + rng.normal(0, noise, pixels.shape), others])))
+    return Features(*kinds)
+
+
+def backdrop(rng: Random, size: tuple[int, int] = SIZE, scraps: int = 120) -> NDArray[np.uint8]:
+    """Overlapping polygons and discs of all sizes, under uneven light: many straight edges and corners."""
+    width, height = size
+    image = np.full((height, width), 128, np.uint8)
+    for radius in np.sort(12 / rng.uniform(0.05, 1, scraps))[::-1]:
+        sides = rng.choice([3, 4, 4, 5, 24])
+        angles = 2 * np.pi * np.arange(sides) / sides
+        outline = radius * np.column_stack([np.cos(angles), np.sin(angles)]) @ rng.normal(0, 0.9, (2, 2))
+        outline = (16 * (outline + rng.uniform(0, size))).astype(np.int32)
+        cv2.fillPoly(image, [outline], [int(rng.integers(30, 226))], cv2.LINE_AA, shift=4)
+    light = cv2.resize(rng.normal(0, 12, (5, 6)), size, interpolation=cv2.INTER_CUBIC)
+    return np.asarray(np.clip(image + light, 0, 255), np.uint8)
+
+
+def render(
+    solid: Solid,
+    matrix: Doubles,
+    background: NDArray[np.uint8],
+    rng: Random,
+    camera: Pinhole = CAMERA,
+    noise: float = 3.0,
+) -> NDArray[np.uint8]:
+    """The matte solid, wholly in front of the camera, on a grey `background`. `noise` is in grey levels."""
+    faces = moved(solid.faces, matrix)
+    corners = camera.project(faces).reshape(-1, 2)
+    left, top = np.clip(corners.min(axis=0) - 3, 0, background.shape[::-1]).astype(int)
+    right, bottom = np.clip(corners.max(axis=0) + 4, 0, background.shape[::-1]).astype(int)
+    image = background.astype(float)
+    columns, rows = (
+        np.arange(_ZOOM * a, _ZOOM * b) / _ZOOM - 0.5 + 0.5 / _ZOOM for a, b in ((left, right), (top, bottom))
+    )
+    plane = camera.straighten(np.stack(np.meshgrid(columns, rows), axis=-1)) / camera.focal
+    patch = image[top:bottom, left:right].repeat(_ZOOM, axis=0).repeat(_ZOOM, axis=1)
+    _shade(patch, plane, faces, unit(np.append(rng.normal(0, 0.8, 2), -1)))
+    image[top:bottom, left:right] = patch.reshape(bottom - top, _ZOOM, right - left, _ZOOM).mean(axis=(1, 3))
+    return np.asarray(np.clip(image + rng.normal(0, noise, image.shape), 0, 255).round(), np.uint8)
+
+
+def _shade(patch: Doubles, plane: Doubles, faces: Doubles, light: Doubles) -> None:
+    """Paints each pixel by the nearest face that its ray, (x, y, 1) with x and y from `plane`, meets."""
+    nearness = np.zeros(patch.shape)
+    tops, bottoms = plane[..., 1].min(axis=1, initial=np.inf), plane[..., 1].max(axis=1, initial=-np.inf)
+    for face in faces[np.abs(np.linalg.det(faces)) > 1e-12 * np.abs(faces).max(initial=0) ** 3]:
+        inverse, heights = np.linalg.inv(face), face[:, 1] / face[:, 2]
+        if len(rows := np.flatnonzero((bottoms >= heights.min()) & (tops <= heights.max()))):
+            band = slice(rows[0], rows[-1] + 1)
+            a, b, c = (plane[band, :, 0] * x + plane[band, :, 1] * y + z for x, y, z in inverse.T)
+            nearer = (a >= 0) & (b >= 0) & (c >= 0) & (a + b + c > nearness[band])
+            nearness[band][nearer] = (a + b + c)[nearer]
+            patch[band][nearer] = 135 - 105 * unit(inverse.sum(axis=1)) @ light
