@@ -9,19 +9,26 @@ import numpy as np
 from infocons_dist.search.errors import InputError
 from infocons_dist.search.match import Query
 from infocons_dist.solid.arrays import Doubles
-from infocons_dist.solid.camera import Orthographic, Rig
+from infocons_dist.solid.camera import Orthographic, Pinhole, Rig
 from infocons_dist.solid.features import Features
 from infocons_dist.solid.model import Solid
 from infocons_dist.solid.pose import SolidPose, composed, moved
 from infocons_dist.solid.problem import SolidProblem
 from infocons_dist.solid.space import RigidSpace
 from infocons_dist.solid.target import Target, target_of
-from infocons_dist.solid.view import LONG_LENS, Picture, View, features_in, noises_of, read_picture
+from infocons_dist.solid.view import LONG_LENS, View, features_in, read_picture
 from infocons_dist.solid.visibility import edges_in_sight, in_sight
+
+CLOSEST = 0.1  # radii: a camera may stand inside a model, such as a room, but not at its centre
+# How well an image fits depends on its sharpness and on the model's accuracy, so each match chooses.
+IMAGE_NOISES = (0.9, 0.4, 1.8)
 
 
 class Scene(NamedTuple):
-    pictures: tuple[Picture, ...]  # one for each camera
+    """Images are segmented as they are read, once, so that workers get only the features."""
+
+    features: tuple[Features, ...]  # for each camera
+    from_images: bool
 
 
 class SolidFamily:
@@ -39,21 +46,23 @@ class SolidFamily:
         self._for_images = [t.only("lines") if len(t.sketches) == 2 else t for t in self._targets]
 
     def read(self, scene: Any) -> Scene:
-        cameras = self._space.cameras
-        scenes = scene.pictures if isinstance(scene, Scene) else scene if self._is_several(scene) else [scene]
+        if isinstance(scene, Scene):
+            return scene
+        cameras, scenes = self._space.cameras, scene if _is_several(scene) else [scene]
         if len(scenes) != len(cameras):
             raise InputError(f"a scene needs one view for each camera: {len(cameras)}, not {len(scenes)}")
-        pictures = tuple(map(read_picture, scenes, cameras))
-        self._check_kinds(pictures)
-        return Scene(pictures)
+        pictures = list(map(read_picture, scenes, cameras))
+        from_images = not all(isinstance(picture, Features) for picture in pictures)
+        kinds = {kind for target in self._targets_for(from_images) for kind in target.sketches}
+        found = [features_in(one, "points" in kinds, self._space.assignment == "dependent") for one in pictures]
+        used = tuple(features.only(kinds) for features in found)
+        if not from_images and any(map(len, found)) and not any(map(len, used)):
+            raise InputError(f"the models are searched by their {kinds.pop()}, but the scene has none")
+        return Scene(used, from_images)
 
     def problem(self, scene: Scene, query: Query) -> SolidProblem:
-        targets = (
-            self._targets if all(isinstance(picture, Features) for picture in scene.pictures) else self._for_images
-        )
-        return SolidProblem(
-            targets, self._space, self._log_priors, partial(self._views, scene.pictures, targets), query
-        )
+        targets = self._targets_for(scene.from_images)
+        return SolidProblem(targets, self._space, self._log_priors, partial(self._views, scene), query)
 
     def outline(self, model: int, matrix: Doubles, view: int = 0) -> list[Doubles]:
         """The edges in sight, each drawn there and back; for a model without edges, a diamond on each point."""
@@ -68,36 +77,31 @@ class SolidFamily:
         pixels = camera.project(points[in_sight(points, solid, matrix, perspective)])
         return list(pixels[:, None] + 3.0 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]))
 
-    def _is_several(self, scene: Any) -> bool:
-        """A list of views, and not an image given as a list of rows."""
-        return isinstance(scene, list | tuple) and not all(isinstance(part, list | tuple) for part in scene)
+    def _targets_for(self, images: bool) -> list[Target]:
+        return self._for_images if images else self._targets
 
     def _target(self, solid: Solid) -> Target:
         space = self._space
         near, far = space.distance or (self._remote, self._remote)
-        if far < solid.radius / 2 or (space.distance and near > 1e5 * solid.radius):
+        if far < CLOSEST * solid.radius or (space.distance and near > 1e5 * solid.radius):
             raise InputError(
                 f"distance {near:g} to {far:g} does not suit {solid.label!r}, whose radius is {solid.radius:g}; "
                 "give the distance in the model's units"
             )
-        target = target_of(solid, space, (max(near, solid.radius / 2), far))
+        target = target_of(solid, space, (max(near, CLOSEST * solid.radius), far))
         if space.features not in ("auto", *target.sketches) or not target.sketches:
             raise InputError(f"features is {space.features!r}, but {solid!r} has too few of them")
         return target if space.features == "auto" else target.only(space.features)
 
-    def _check_kinds(self, pictures: Sequence[Picture]) -> None:
-        given = [picture for picture in pictures if isinstance(picture, Features)]
-        kinds = {kind for one in given for kind, some in (("points", one.points), ("lines", one.segments)) if len(some)}
-        if len(given) == len(pictures) and kinds and not any(kinds & t.sketches.keys() for t in self._targets):
-            raise InputError(f"the scene has only {kinds.pop()}, and no model is searched by them")
+    def _views(self, scene: Scene) -> list[View]:
+        space = self._space
+        noises = (space.noise,) if space.noise else IMAGE_NOISES if scene.from_images else (1.0,)
+        return [
+            View(features, camera, camera.focal if isinstance(camera, Pinhole) else camera.scale * self._remote, noises)
+            for features, camera in zip(scene.features, space.cameras, strict=True)
+        ]
 
-    def _views(self, scene: Sequence[Picture], targets: Sequence[Target]) -> list[View]:
-        space, views = self._space, []
-        corners, lines = (any(kind in target.sketches for target in targets) for kind in ("points", "lines"))
-        for picture, camera in zip(scene, space.cameras, strict=True):
-            found = features_in(picture, corners, ordered=space.assignment == "dependent")
-            points, saliences = (found.points, found.saliences) if corners else (None, None)
-            used = Features(points, found.segments if lines else None, found.size, saliences)
-            focal = camera.scale * self._remote if isinstance(camera, Orthographic) else camera.focal
-            views.append(View(used, camera, focal, noises_of(picture, space.noise)))
-        return views
+
+def _is_several(scene: Any) -> bool:
+    """A list of views, and not an image given as a list of rows."""
+    return isinstance(scene, list | tuple) and not all(isinstance(part, list | tuple) for part in scene)

@@ -1,5 +1,6 @@
 """What a camera saw: points and segments, with no word on where each came from."""
 
+from collections.abc import Collection
 from os import PathLike
 from typing import Self
 
@@ -47,6 +48,11 @@ class Features:
             return cls(*map(entries.get, ("points", "segments", "size", "saliences")))
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
+
+    def only(self, kinds: Collection[str]) -> "Features":
+        """With just the "points", the "lines", or both."""
+        points, saliences = (self.points, self.saliences) if "points" in kinds else (None, None)
+        return Features(points, self.segments if "lines" in kinds else None, self.size, saliences)
 
     def __len__(self) -> int:
         return len(self.points) + len(self.segments)

@@ -36,11 +36,11 @@ def learn(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera, noise: floa
     if not isinstance(camera, Pinhole | Orthographic):
         raise InputError(f"camera must be a Pinhole or an Orthographic, not {type(camera).__name__}")
     views = _Views(_checked(examples, camera), camera, positive("noise", noise))
-    points = _grown_points(views.examples(lambda f: Features(f.points, None, f.size, f.saliences)))
+    points = _grown_points(views.examples(lambda f: f.only(["points"])))
     tips = views.examples(lambda f: Features(f.segments.reshape(-1, 2)[:MOST_FEATURES], None, f.size), END_NOISE / 2)
     vertices = _grown_points(tips)
     between = spans(vertices.ends[:, 0], vertices.weights)
-    edges = _grown(views.examples(lambda f: Features(None, f.segments, f.size)), lambda _: between, False)
+    edges = _grown(views.examples(lambda f: f.only(["lines"])), lambda _: between, False)
     ends, weights, covariances = (
         np.concatenate([getattr(s, name) for s in (points, edges)]) for name in ("ends", "weights", "covariances")
     )

@@ -63,7 +63,7 @@ class Expectation:
     @property
     def worth(self) -> Doubles:
         """By how much the log likelihood would fall without each model feature."""
-        return self.total(-np.log1p(-np.minimum(self.responsibilities, 1 - 1e-15))) - self.expected
+        return np.asarray(self.total(-np.log1p(-np.minimum(self.responsibilities, 1 - 1e-15))) - self.expected)
 
     def maximised(self, usual: float, pooled: bool) -> tuple[Shape, float]:
         """The M step. `usual` is an isotropic variance; if `pooled`, all features share it and it is estimated."""

@@ -10,7 +10,7 @@ from infocons_dist.solid.anchors import anchors_at, line_anchors, point_anchors
 from infocons_dist.solid.arrays import Doubles, Indices, lengths_of
 from infocons_dist.solid.cells import Cell
 from infocons_dist.solid.kernels.bits import ANCHORS
-from infocons_dist.solid.starts import RECIPES, SLACK
+from infocons_dist.solid.starts import SLACK
 from infocons_dist.solid.target import Target
 from infocons_dist.solid.view import View
 
@@ -28,9 +28,13 @@ class Plan:
         self._cells = [self._cells_of(model) for model in range(len(targets))]
 
     def round(self, number: int) -> list[Cell]:
-        start, stop = (math.ceil(2 * 1.5**at) - 2 for at in (number, number + 1))
-        lines_from, lines_to = (at and at + 1 for at in (start, stop))
-        return [cell for lines, points in self._cells for cell in lines[lines_from:lines_to] + points[start:stop]]
+        """Each is half as long again as the one before, so a search that stops early wastes little."""
+        return [
+            cell for lines, points in self._cells for cell in _stretch(lines, number, 2) + _stretch(points, number, 1)
+        ]
+
+    def whole(self) -> list[Cell]:
+        return [cell for lines, points in self._cells for cell in lines + points]
 
     @property
     def has_lines(self) -> bool:
@@ -69,10 +73,10 @@ class Plan:
             return []
         share = self._effort / math.sqrt(len(self._views))
         if kind == "points":
-            count = _whole(share * np.clip(PAIRS_FOR_A_POINT * len(view.points), FEWEST_PAIRS, MOST_PAIRS))
+            count = _in_batches(share * np.clip(PAIRS_FOR_A_POINT * len(view.points), FEWEST_PAIRS, MOST_PAIRS))
             anchors = point_anchors(view, np.arange(len(view.points)), *_pair_lengths(target, view), count)
         else:
-            count = _whole(share * np.clip(len(view.segments) / 4, FEWEST_LINES, MOST_LINES))
+            count = _in_batches(share * np.clip(len(view.segments) / 4, FEWEST_LINES, MOST_LINES))
             anchors = _fitting(self._lines[index], target, view)[:count]
         batches = [anchors[at : at + ANCHORS] for at in range(0, len(anchors), ANCHORS)]
         # A small scene has few anchors. Each is then tried again, from other viewpoints.
@@ -87,18 +91,24 @@ def _has_lookalikes(target: Target) -> bool:
     return bool(shape.points < 16 or len(shape.shown) or extents[2] < 0.4 * extents[0])
 
 
-def _whole(anchors: float) -> int:
+def _stretch(cells: list[Cell], number: int, first: int) -> list[Cell]:
+    unit = first + len(cells) // 80  # a long search starts wide enough to occupy several workers
+    start, stop = (math.ceil(2 * unit * (1.5**at - 1)) for at in (number, number + 1))
+    return cells[start:stop]
+
+
+def _in_batches(anchors: float) -> int:
     return max(round(anchors / ANCHORS), 1) * ANCHORS
 
 
 def _pair_lengths(target: Target, view: View) -> tuple[float, float]:
-    size = target.sketches["points"].size * view.focal
-    return 0.7 * size / target.far, 1.4 * size / target.near
+    sketch = target.sketches["points"]
+    return 1.1 * sketch.shortest * view.focal / target.far, 1.4 * sketch.size * view.focal / target.near
 
 
 def _fitting(anchors: Doubles, target: Target, view: View) -> Doubles:
     """Those that one of the target's edges can look as long as."""
     sketch, lengths = target.sketches["lines"], lengths_of(view.charted(anchors))
-    least = RECIPES["lines"].shortest * sketch.size * view.focal / target.far
+    least = sketch.shortest * view.focal / target.far
     most = SLACK * lengths_of(sketch.shape.ends).max() * view.focal / max(target.near - 1, 1e-3)
     return np.asarray(anchors[(lengths >= least) & (lengths <= most)])

@@ -27,35 +27,33 @@ class Recipe(NamedTuple):
     side: int  # of the table
     turns: int
     blur: Blur
-    shortest: float  # base, over the sketch's size
     groups: int  # of bases; each keeps its best for each anchor
     starts: int
 
 
 RECIPES = {
-    "points": Recipe(120, 128, 1, Blur(0.025, 0.01, 1.0, 1.1), 0.65, 1, 48),
-    "lines": Recipe(500, 64, 12, Blur(0.04, 0.04, 0.15, 1.0), 0.15, 8, 128),
+    "points": Recipe(120, 128, 1, Blur(0.025, 0.01, 1.0, 1.1), 1, 48),
+    "lines": Recipe(500, 64, 12, Blur(0.04, 0.04, 0.15, 1.0), 8, 128),
 }
 
 
 def starting_poses(
     target: Target, kind: str, view: View, anchors: Doubles, fineness: float, seed: int
 ) -> tuple[Doubles, Doubles]:
-    """Poses (k, 3, 4), and the length of the anchor that each came from. `fineness` multiplies the viewpoints."""
+    """Poses (k, 3, 4), and the x, y and length of each one's anchor. `fineness` multiplies the viewpoints."""
     recipe, sketch, chart = RECIPES[kind], target.sketches[kind], view.charted(anchors)
     lengths = np.zeros(ANCHORS, np.float32)
     lengths[: len(anchors)] = lengths_of(chart)
     poses, spans = _viewpoints(target, round(recipe.viewpoints * fineness), seed)
-    sight = Sight(poses, spans, sketch.bases, recipe.shortest * sketch.size, 0.3 * sketch.size, view.focal)
+    sight = Sight(poses, spans, sketch.bases, sketch.shortest, 0.3 * sketch.size, view.focal)
     groups = (recipe.groups, ANCHORS)
     best = Best(np.full(groups, NO_SCORE, np.int16), np.zeros(groups, np.int64), np.zeros((*groups, 2, 3)))
     scan(frozen(sketch.shape), frozen(sight), lengths, _table(recipe, view, chart), best, _samples(sketch))
     chosen = np.argsort(-best.scores.ravel(), kind="stable")[: min(recipe.starts, (best.scores > NO_SCORE).sum())]
     group, anchor = np.divmod(chosen, ANCHORS)
     rays = np.concatenate([anchors[anchor], np.full((len(anchor), 2, 1), view.focal)], axis=2)
-    return _aligned(poses[best.viewpoints[group, anchor]], best.bases[group, anchor], rays, target), lengths_of(chart)[
-        anchor
-    ]
+    starts = _aligned(poses[best.viewpoints[group, anchor]], best.bases[group, anchor], rays, target)
+    return starts, np.column_stack([anchors.mean(axis=1), lengths_of(anchors)])[anchor]
 
 
 @cache

@@ -14,7 +14,7 @@ from infocons_dist.solid.symmetry import TOLERANCE
 from infocons_dist.solid.transitions import affinities_of, transitions_of
 from infocons_dist.solid.visibility import shown_table
 
-MOST_SCANNED_POINTS, MOST_SCANNED_EDGES, MOST_EDGE_BASES = 100, 120, 48
+MOST_SCANNED_POINTS, MOST_SCANNED_EDGES, MOST_EDGE_BASES = 100, 400, 48
 
 
 class Sketch(NamedTuple):
@@ -22,7 +22,8 @@ class Sketch(NamedTuple):
 
     shape: Shape
     bases: Indices
-    size: float  # the radius that most of them lie within
+    size: float  # the radius that most of them lie within; for short edges, that of a neighbourhood
+    shortest: float  # that a base may look
 
 
 class Target(NamedTuple):
@@ -86,14 +87,17 @@ def _part_of(shape: Shape, kept: Indices) -> Shape:
 
 
 def _size(ends: Doubles) -> float:
-    return max(math.sqrt(5 / 3 * (norms(ends - ends.mean(axis=(0, 1))) ** 2).mean()), 1e-3)  # exact for a ball
+    spread = math.sqrt(5 / 3 * (norms(ends - ends.mean(axis=(0, 1))) ** 2).mean())  # exact for a ball
+    return min(max(spread, 1e-3), 1)
 
 
 def _point_sketch(shape: Shape) -> Sketch:
     """The surest points, and among equals the outermost."""
     points = shape.ends[: shape.points, 0]
     sketch = _part_of(shape, np.lexsort((-norms(points), -shape.weights[: shape.points]))[:MOST_SCANNED_POINTS])
-    return Sketch(sketch, np.column_stack(np.triu_indices(sketch.points, 1)), min(_size(sketch.ends), 1))
+    size = _size(sketch.ends)
+    share = min(0.55 + sketch.points / 200, 0.95)  # long bases fix a pose best, and many points have plenty of them
+    return Sketch(sketch, np.column_stack(np.triu_indices(sketch.points, 1)), size, share * size)
 
 
 def _edge_sketch(shape: Shape, symmetries: Doubles) -> Sketch:
@@ -105,4 +109,5 @@ def _edge_sketch(shape: Shape, symmetries: Doubles) -> Sketch:
     misses, images = tree.query((edges @ symmetries[:, None].mT).reshape(len(symmetries), -1, 6))
     lowest = np.where(misses < 2 * TOLERANCE, images % len(edges), len(edges)).min(axis=0)
     bases = np.unique(lowest)[:MOST_EDGE_BASES]
-    return Sketch(sketch, np.column_stack([bases, bases]), min(_size(edges), 1))
+    size = min(_size(edges), 2 * float(np.median(lengths_of(edges[bases]))))
+    return Sketch(sketch, np.column_stack([bases, bases]), size, 0.15 * size)

@@ -51,11 +51,6 @@ def _as_array(scene: Any) -> NDArray[Any]:
         raise InputError("a scene must be Features, a path or an image; several views need a Rig") from None
 
 
-def noises_of(picture: Picture, stated: float | None) -> tuple[float, ...]:
-    """How well an image fits a model depends on its sharpness and on the model's accuracy, so there it is left open."""
-    return (stated,) if stated else (1.0,) if isinstance(picture, Features) else (0.9, 0.4, 1.8)
-
-
 def features_in(picture: Picture, corners: bool, ordered: bool) -> Features:
     """An image's features, if need be in contour order. Features that are given stay in their own."""
     if isinstance(picture, Features):

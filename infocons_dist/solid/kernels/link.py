@@ -190,13 +190,13 @@ def _spread(
     return xx + blur, xy, yy + blur
 
 
-@kernel(SHAPE, OBSERVED, reads("f8", 2), types.float64, LINKS)
-def link(shape: Shape, seen: Observed, pose: Doubles, blur: float, links: Links) -> tuple[int, float]:
-    """The number of links, in the order of the model's features, and the sum of the weights in sight.
+@kernel(SHAPE, OBSERVED, reads("f8", 2), types.float64, reads("f8"), LINKS)
+def link(shape: Shape, seen: Observed, pose: Doubles, blur: float, frame: Doubles, links: Links) -> tuple[int, float]:
+    """The number of links, in the order of the model's features, and the sum of the weights in `frame`.
 
     `blur` is a variance in pixels that is added to every model feature. A kind that the view lacks is left out.
     """
-    place(shape, pose, seen.focal, seen.frame, seen.shortest, links.placed)
+    place(shape, pose, seen.focal, frame, seen.shortest, links.placed)
     count, expected = 0, 0.0
     first = 0 if seen.points else shape.points
     for model in range(first, len(shape.ends) if len(seen.ends) > seen.points else shape.points):

@@ -26,7 +26,8 @@ REACH = 2.0  # a table spans this many anchor lengths each way
 LEVELS = 16  # of a byte, for one nat
 MISS = 19  # what a sample costs that finds nothing: -log(1 - 0.7), in levels
 MOST_GAIN = 72  # from one sample, so that a few on a rare long line do not outweigh the rest
-MOST_SAMPLES = 240  # sums must fit 16 bits
+MOST_SAMPLES = 960
+MOST_ROWS = 400  # sums must fit 16 bits
 
 
 class Blur(NamedTuple):
@@ -126,9 +127,9 @@ def draw(anchors: Doubles, features: Doubles, crowding: Doubles, blur: Blur, tab
 
 @step
 def _is_repeat(samples: Samples, k: int, within: float) -> bool:
-    """Whether an edge lies along an earlier one, as many do in an edge-on view, where they would count many times."""
+    """Whether an edge lies along one of the longest, as many do in an edge-on view, where they would count many times."""
     ends = samples.ends[k]
-    for other in range(k):
+    for other in range(min(k, 32)):
         x, y = samples.ends[other, 0, 3], samples.ends[other, 0, 4]
         dx, dy = samples.ends[other, 1, 3] - x, samples.ends[other, 1, 4] - y
         x1, y1, x2, y2 = ends[0, 3] - x, ends[0, 4] - y, ends[1, 3] - x, ends[1, 4] - y
@@ -192,6 +193,16 @@ def _locate(samples: Samples, count: int, start: Doubles, end: Doubles, turns: i
 
 
 @step
+def _keep_inside(samples: Samples, count: int, side: int) -> int:
+    """Drops the samples on the table's rim or beyond, which are most of a large model's. `side` is a power of two."""
+    onward, back, kept, last = samples.rows[0], samples.rows[1], 0, side - 1
+    for k in range(count):
+        onward[kept], back[kept] = onward[k], back[k]
+        kept += ((onward[k] + 1) & last > 1) & ((onward[k] + side) & (last * side) > side)
+    return min(kept, MOST_ROWS)
+
+
+@step
 def _between(lengths: Floats, least: float, most: float) -> int:
     mask = 0
     for start in range(0, ANCHORS, LANES):
@@ -217,9 +228,10 @@ def scan(shape: Shape, sight: Sight, lengths: Floats, table: Bytes, best: Best, 
             if length < shortest or not fitting:
                 continue
             _locate(samples, count, start, end, turns, side)
+            inside = _keep_inside(samples, count, side) if turns > 1 else count
             for way in range(2):
                 better = fitting & add_rows(
-                    table, samples.rows[way, :count], -MISS * count, best.scores[group], samples.sums
+                    table, samples.rows[way, :inside], -MISS * inside, best.scores[group], samples.sums
                 )
                 while better:
                     anchor = lowest_bit(better)
