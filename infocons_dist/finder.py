@@ -80,7 +80,7 @@ class Finder:
 
     def save(self, path: Location) -> None:
         """Writes one data file, in place of any that is there."""
-        models = {model.label: model.data for model in self.models}  # type: ignore[attr-defined]
+        models = {model.label: model.data for model in self.models}
         write_saved(path, Saved(self.kind, models, self.space.description, self.priors, self.learned))
 
     @classmethod

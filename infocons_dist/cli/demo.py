@@ -1,6 +1,5 @@
-"""`infocons demo`: the main job on signs and scenes that the program draws itself."""
+"""`infocons demo`: the main job on models and scenes that the program draws itself."""
 
-import csv
 import logging
 from collections.abc import Mapping, Sequence
 from itertools import count
@@ -13,6 +12,11 @@ from infocons_dist.cli.terminal import number, print_table
 from infocons_dist.report.text import counted
 
 if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+    from infocons_dist.cli.samples import Sample
+    from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.files.dataset import Outcome
     from infocons_dist.finder import Finder
     from infocons_dist.report.evaluation import Evaluation
@@ -20,9 +24,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-SCENES = 4
-SIGNS_A_SCENE = 4
-_POSE_FORMS = (".2f", ".2f", "z.2f", ".3f", ".3f", "z.2f")
+_FINE = ("scale_x", "scale_y", "rx", "ry", "rz")
+_UNITS = {"x": " px", "y": " px", "rotation": " deg", "scale_x": "", "scale_y": "", "skew": " deg"}
+_UNITS |= {"angle": " deg", "position": " mm"}
 
 
 def demo(
@@ -30,21 +34,22 @@ def demo(
     workers: Annotated[int, Option(metavar="N", min=0, help="Ray actors; 0 is this process.")] = 2,
     seed: Annotated[int, Option(metavar="N", min=0, help="Another seed draws other scenes.")] = 0,
 ) -> None:
-    """Draw signs in clutter and find them on Ray actors."""
-    from infocons_dist.cli.loading import load_templates
+    """Draw signs and blocks in clutter, and find them on Ray actors."""
+    from infocons_dist.cli import loading, samples
+    from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.finder import Finder
-    from infocons_dist.report.evaluation import evaluate
 
     folder = _new_folder(out)
-    scenes = _write_inputs(folder, seed)
-    finder = Finder(load_templates([str(folder / "signs")]))
-    log.info("Drew %s and %s into %s.", counted(len(finder.models), "sign"), counted(len(scenes), "scene"), folder)
-    outcomes = _search(finder, scenes, folder / "run", workers)
-    picture = _write_picture(finder, outcomes, folder / "found.png")
-    _print_comparison(evaluate(folder / "run", folder / "truth.csv"), finder.pose_fields)
-    log.info("Picture: %s", picture)
-    log.info("Dataset: %s", folder / "run" / "matches")
-    log.info("The same search: infocons find %s --model %s", folder / "scenes", folder / "signs")
+    signs = samples.draw_signs(folder, range(4 * seed, 4 * seed + 4))
+    blocks = samples.draw_blocks(folder / "solids", range(2 * seed, 2 * seed + 2))
+    log.info("Drew the models and scenes into %s.", folder)
+    flat, solid = (Finder(*loading.load_parts([str(one.models)], one.bounds)) for one in (signs, blocks))
+    log.info("Searching %s.", f"on {counted(workers, 'Ray actor')}" if workers else "in this process")
+    with Cluster(workers) as cluster:
+        tiles = _show(cluster, flat, signs, "sign") + _show(cluster, solid, blocks, "block")
+    log.info("Picture: %s", _write_picture(tiles, folder / "found.png"))
+    log.info("Datasets: %s and %s", *(one.truth.with_name("run") for one in (signs, blocks)))
+    log.info("The same search for signs: infocons find %s --model %s", signs.scenes, signs.models)
 
 
 def _new_folder(wanted: str) -> Path:
@@ -56,69 +61,47 @@ def _new_folder(wanted: str) -> Path:
     return make_folder(next(folder for n in count(2) if not (folder := Path(f"{inside}-{n}")).exists()))
 
 
-def _write_inputs(folder: Path, seed: int) -> list[str]:
-    """signs/, scenes/ and truth.csv. Returns the scenes."""
-    from infocons_dist.flat import synthetic
-    from infocons_dist.flat.pose import FlatPose
-    from infocons_dist.report.overlay import save_picture
+def _show(cluster: "Cluster", finder: "Finder", sample: "Sample", noun: str) -> list["NDArray[np.uint8]"]:
+    """Both ways of sharing the work: the cells of one search, then the scenes of a sweep. Returns the overlays."""
+    from infocons_dist.report.evaluation import evaluate
+    from infocons_dist.report.overlay import draw_matches
 
-    signs, scenes = synthetic.draw_signs(), []
-    for label, sign in signs.items():
-        save_picture(sign, folder / "signs" / f"{label}.png")
-    with (folder / "truth.csv").open("x", encoding="utf-8", newline="") as file:
-        truth = csv.writer(file)
-        truth.writerow(["scene", "label", "left", "top", "right", "bottom", *FlatPose._fields])
-        for place in range(SCENES):
-            pixels, placements = synthetic.make_scene(signs, seed * SCENES + place, count=SIGNS_A_SCENE)
-            scenes.append(save_picture(pixels, folder / "scenes" / f"{place + 1}.png"))
-            for label, pose in placements:
-                numbers = (*synthetic.box_of(signs[label], pose), *pose)
-                truth.writerow([f"scenes/{scenes[-1].name}", label, *(f"{value:.4f}" for value in numbers)])
-    return list(map(str, scenes))
+    scenes, run = finder.scenes_in(sample.scenes), sample.truth.with_name("run")
+    found = counted(len(cluster.find(finder, scenes[0])), "match")
+    log.info("%s in one scene, cell by cell: %s. Now all scenes.", counted(len(finder.models), f"{noun} class"), found)
+    outcomes: list[Outcome] = []
+    cluster.sweep(finder, scenes, run, on_scene=outcomes.append)
+    for error in filter(None, (outcome.error for outcome in outcomes)):
+        log.error("%s", error)
+    _print_comparison(evaluate(run, sample.truth, finder.models if finder.kind == "solid" else ()), finder, noun)
+    return [draw_matches(finder, one.scene, one.matches) for one in sorted(outcomes, key=lambda one: one.scene)]
 
 
-def _search(finder: "Finder", scenes: Sequence[str], out: Path, workers: int) -> list["Outcome"]:
-    """Both ways of sharing the work: the cells of one search, then the scenes of a sweep."""
-    from infocons_dist.distributed.cluster import Cluster
-
-    outcomes: dict[str, Outcome] = {}
-    place = f"on {counted(workers, 'Ray actor')}" if workers else "in this process"
-    log.info("Searching %s, for every class at any rotation, half to twice the size, and stretch up to 1.3.", place)
-    with Cluster(workers) as cluster:
-        log.info("One scene, cell by cell: %s.", counted(len(cluster.find(finder, scenes[0])), "match"))
-
-        def on_scene(outcome: "Outcome") -> None:
-            outcomes[outcome.scene] = outcome
-            if outcome.error:
-                log.error("%s", outcome.error)
-
-        summary = cluster.sweep(finder, scenes, out, on_scene=on_scene)
-    log.info("All scenes, into the dataset: %s.", counted(summary.matches, "match"))
-    return [outcomes[scene] for scene in scenes]
-
-
-def _write_picture(finder: "Finder", outcomes: Sequence["Outcome"], path: Path) -> Path:
+def _write_picture(tiles: Sequence["NDArray[np.uint8]"], path: Path) -> Path:
+    """In columns of two."""
     import numpy as np
 
-    from infocons_dist.report.overlay import draw_matches, save_picture
+    from infocons_dist.report.overlay import save_picture
 
-    tiles = [np.pad(draw_matches(finder, one.scene, one.matches), [(2,), (2,), (0,)]) for one in outcomes]
-    return save_picture(np.vstack([np.hstack(tiles[start : start + 2]) for start in range(0, SCENES, 2)]), path)
+    framed = [np.pad(tile, [(2,), (2,), (0,)]) for tile in tiles]
+    return save_picture(np.vstack([np.hstack(framed[row::2]) for row in (0, 1)]), path)
 
 
-def _print_comparison(evaluation: "Evaluation", pose_fields: Sequence[str]) -> None:
-    rows = [row for pair in evaluation.pairs for row in _true_and_found(pair, pose_fields)]
-    print_table(["scene", "", "label", *pose_fields, "significance"], rows, text_columns=3)
+def _print_comparison(evaluation: "Evaluation", finder: "Finder", noun: str) -> None:
+    rows = [row for pair in evaluation.pairs for row in _true_and_found(pair, finder.pose_fields)]
+    print_table(["scene", "", "label", *finder.pose_fields, "significance"], rows, text_columns=3)
     recognised = sum(pair.is_right for pair in evaluation.pairs)
-    wrong = sum(one.wrong_matches for one in evaluation.classes)
-    print(f"\n{recognised} of {evaluation.objects} signs found with the right class; {counted(wrong, 'wrong match')}.")
-    errors = [f"{name} {error.rms:.2g}" for name, error in evaluation.pose_errors.items() if name in pose_fields]
-    print(f"Root mean square errors, in pixels and degrees: {', '.join(errors) or 'none to give'}.")
+    wrong = counted(sum(one.wrong_matches for one in evaluation.classes), "wrong match")
+    print(f"\n{recognised} of {counted(evaluation.objects, noun)} found with the right class; {wrong}.")
+    errors = [
+        f"{name} {error.rms:.2g}{_UNITS[name]}" for name, error in evaluation.pose_errors.items() if name in _UNITS
+    ]
+    print(f"Root mean square errors: {', '.join(errors) or 'none to give'}.\n")
 
 
 def _true_and_found(pair: "Pair", pose_fields: Sequence[str]) -> list[list[str]]:
     def cells(values: Mapping[str, Any]) -> list[str]:
-        return [number(values.get(name), form) for name, form in zip(pose_fields, _POSE_FORMS, strict=True)]
+        return [number(values.get(name), "z.3f" if name in _FINE else "z.2f") for name in pose_fields]
 
     true_label, found_label = pair.labels
     match = pair.match or {}

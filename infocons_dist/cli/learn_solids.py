@@ -78,7 +78,7 @@ def _lesson(label: str, views: Views, with_content: bool) -> _Lesson:
 
 def _learn(space: RigidSpace, lesson: _Lesson) -> Solid:
     def learn(paths: Sequence[str]) -> Solid:
-        return Solid.learn(zip(paths, lesson.poses, strict=True), space.cameras[0], lesson.label, space.noise)
+        return Solid.learn(zip(paths, lesson.poses, strict=True), space.cameras[0], lesson.label, space.noise or 1.0)
 
     return lesson.scenes.open(learn)
 

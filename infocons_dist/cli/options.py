@@ -47,7 +47,7 @@ FLAT_BOUNDS = {
 SOLID_BOUNDS = {
     "camera": (str | None, "FILE", "Solids: the calibration of one camera or several; OpenCV's YAML or XML, or JSON."),
     "distance": (Range, "LO HI", "Solids: from the camera to the model's centre, in model units."),
-    "noise": (float | None, "PIXELS", "Solids: an observed feature's standard deviation.  [default: 1]"),
+    "noise": (float | None, "PIXELS", "Solids: an observed feature's standard deviation."),
     "features": (Literal["auto", "points", "lines"] | None, None, "Solids: which to use.  [default: auto]"),
     "assignment": (
         Literal["independent", "dependent"] | None,

@@ -13,14 +13,14 @@ from infocons_dist.cli.terminal import number, print_table
 from infocons_dist.search.errors import InputError
 
 if TYPE_CHECKING:
+    from infocons_dist.cli.samples import Sample
     from infocons_dist.distributed.speedup import Measurement
     from infocons_dist.report.speedup import Spread
 
 log = logging.getLogger(__name__)
 
 MATCHES_DIFFER = 1
-SEARCH_MEGAPIXELS = 8.0
-SWEEP_SCENES = 64
+_SIZES = {"search": (8, 0.3, 100), "sweep": (64, 2, 1e6), "solid": (30, 0.1, 100)}  # default, least and most
 
 
 @options.taking_bounds
@@ -30,13 +30,13 @@ def speedup(
         list[str] | None,
         Argument(metavar="[SCENE]...", help="One scene is one search; more are a sweep.  [default: a built-in job]"),
     ] = None,
-    models: Annotated[
-        list[str] | None, Option("--model", metavar="PATH", help="As in find.  [default: eight drawn signs]")
+    models: Annotated[list[str] | None, Option("--model", metavar="PATH", help="As in find.")] = None,
+    job: Annotated[
+        Literal["search", "sweep", "solid"] | None,
+        Option(help="The built-in job: signs in one scene or in many, or blocks in one.  [default: search]"),
     ] = None,
-    job: Annotated[Literal["search", "sweep"] | None, Option(help="The built-in job.  [default: search]")] = None,
     size: Annotated[
-        float | None,
-        Option(metavar="N", help=f"Its megapixels, or scenes.  [default: {SEARCH_MEGAPIXELS:g}, or {SWEEP_SCENES}]"),
+        float | None, Option(metavar="N", help="Its megapixels, scenes or effort.  [default: 8, 64, 30]")
     ] = None,
     workers: Annotated[
         str | None,
@@ -67,7 +67,8 @@ def speedup(
     folder = make_folder(out)
     with TemporaryDirectory() as scratch:
         if not (sources and models):
-            sources, models = _draw_job(Path(scratch), job == "sweep", size)
+            sample = _draw_job(Path(scratch), job or "search", size)
+            sources, models, bounds = [str(sample.scenes)], [str(sample.models)], sample.bounds | bounds
         parts = loading.load_parts(models, bounds)
         scenes = loading.list_scenes_for(parts.space, sources)
         workload = Workload(Finder(*parts), scenes, Query())
@@ -96,27 +97,20 @@ def _counts(listed: str | None, needs_cores: bool) -> list[int]:
     return counts
 
 
-def _draw_job(folder: Path, is_sweep: bool, size: float | None) -> tuple[list[str], list[str]]:
-    """Returns the folders of the scenes and of the models."""
-    from PIL import Image
+def _draw_job(folder: Path, job: str, size: float | None) -> "Sample":
+    from infocons_dist.cli import samples
 
-    from infocons_dist.flat.synthetic import draw_signs, make_scene
-
-    size = (SWEEP_SCENES if is_sweep else SEARCH_MEGAPIXELS) if size is None else size
-    low, high = (2, 1e6) if is_sweep else (0.3, 100)
+    default, low, high = _SIZES[job]
+    size = default if size is None else size
     if not low <= size <= high:
         raise InputError(f"--size must be from {low:g} to {high:,.0f} for this job, not {size:g}")
     log.info("Drawing the job.")
-    signs, scenes, models = draw_signs(), folder / "scenes", folder / "signs"
-    scenes.mkdir()
-    models.mkdir()
-    for label, sign in signs.items():
-        Image.fromarray(sign).save(models / f"{label}.png")
-    height = 480 if is_sweep else round(math.sqrt(size * 1e6 * 3 / 4))
-    for seed in range(int(size) if is_sweep else 1):
-        pixels, _ = make_scene(signs, seed, (height, height * 4 // 3), count=4 if is_sweep else math.ceil(4 * size))
-        Image.fromarray(pixels).save(scenes / f"{seed:06d}.jpg", quality=95)
-    return [str(scenes)], [str(models)]
+    if job == "solid":
+        blocks = samples.draw_blocks(folder, [0])
+        return blocks._replace(bounds=blocks.bounds | {"effort": size})
+    if job == "sweep":
+        return samples.draw_signs(folder, range(int(size)), suffix=".jpg")
+    return samples.draw_signs(folder, [0], round(math.sqrt(size * 1e6 * 3 / 4)), math.ceil(4 * size), ".jpg")
 
 
 def _print(measurement: "Measurement") -> None:

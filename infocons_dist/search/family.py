@@ -1,7 +1,7 @@
 """What a model family gives to a Finder."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, runtime_checkable
+from typing import Any, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,13 @@ class Model(Protocol):
     @property
     def digest(self) -> str:
         """A fingerprint of all that the search uses, but the label."""
+
+    @property
+    def data(self) -> Arrays:
+        """All but the label."""
+
+    @classmethod
+    def from_data(cls, label: str, data: Arrays) -> Self: ...
 
 
 class Family(Protocol):
@@ -47,6 +54,9 @@ class Space(Protocol):
     @property
     def description(self) -> dict[str, Any]:
         """The bounds as JSON data."""
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self: ...
 
     def prepare(self, models: Sequence[Any], log_priors: NDArray[np.float64]) -> Family:
         """`models` come sorted by label. Those of another family are refused."""
