@@ -27,17 +27,14 @@ class Cell(NamedTuple):
 
 
 class Stage(NamedTuple):
-    """A hypothesis is right only near its anchor at first, so more of the model counts as the blur falls."""
-
     passes: int
     last_blur: float = 0.0  # in units of the noise
     kept: int = 1
-    reach: tuple[float, float] = (1e9, 1e9)  # in anchor lengths, at the first pass and at the last
 
 
 STAGES = {
     "points": (Stage(4, 2.2, 8), Stage(4, 0.8, 3), Stage(4)),
-    "lines": (Stage(4, 2.5, 32, (2.0, 3.5)), Stage(5, 1.2, 8, (4.0, 12.0)), Stage(5)),
+    "lines": (Stage(4, 2.5, 32), Stage(4, 1.2, 8), Stage(5)),
 }
 FIRST_BLUR = 0.055  # in anchor lengths
 PROMISING = 25.0  # a final score that is worth a closer look
@@ -47,11 +44,11 @@ MOST_MAXIMA = 8
 def search_cell(cell: Cell, target: Target, views: Sequence[View], posterior: Posterior) -> list[Maximum]:
     view, to_first = views[cell.view], inverted(posterior.from_first[cell.view])
     local = _from_view(target, to_first)
-    poses, anchors = starting_poses(local, cell.kind, view, cell.anchors, cell.fineness, cell.seed)
-    blurs, stages = FIRST_BLUR * anchors[:, 2], STAGES[cell.kind]
+    poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.fineness, cell.seed)
+    blurs, stages = FIRST_BLUR * lengths, STAGES[cell.kind]
     for stage in stages:
         climber = local if stage is stages[-1] else local._replace(shape=local.sketches[cell.kind].shape)
-        scores = _climbed(climber, view, poses, blurs, stage, anchors)
+        scores = _climbed(climber, view, poses, blurs, stage)
         in_first = composed(to_first, poses)
         if stage is not stages[0]:
             scores += _from_other_views(cell.view, target, views, posterior, in_first)
@@ -59,8 +56,7 @@ def search_cell(cell: Cell, target: Target, views: Sequence[View], posterior: Po
         best = _distinct(poses, scores, target.symmetries)
         promising = (scores[best] > max(PROMISING, scores.max(initial=0) / 2)).sum()
         kept = best[: max(stage.kept, min(promising, MOST_MAXIMA))]
-        poses, anchors = poses[kept], anchors[kept]
-        blurs = np.full(len(kept), stage.last_blur * view.observed.noise)
+        poses, blurs = poses[kept], np.full(len(kept), stage.last_blur * view.observed.noise)
     poses, noises = _with_best_noise(local, view, poses)
     return [posterior.maximum(pose, noise) for pose, noise in zip(composed(to_first, poses), noises, strict=True)]
 
@@ -85,15 +81,12 @@ def _from_view(target: Target, to_first: Doubles) -> Target:
     return target._replace(near=near, far=target.far + baseline)
 
 
-def _climbed(
-    target: Target, view: View, poses: Doubles, blurs: Doubles, stage: Stage, anchors: Doubles | None = None
-) -> Doubles:
+def _climbed(target: Target, view: View, poses: Doubles, blurs: Doubles, stage: Stage) -> Doubles:
     """Moves `poses`, and returns their scores."""
     shape, seen, scores = frozen(target.shape), view.observed, np.empty(len(poses))
-    schedule = Schedule(stage.passes, stage.last_blur * seen.noise, *stage.reach, target.near, target.far)
-    blurs, anchors = np.maximum(blurs, schedule.last_blur), np.ones((len(poses), 3)) if anchors is None else anchors
-    scratch = Scratch(np.zeros(len(seen.ends)), np.empty((7, 8)), np.empty(4))
-    climb(shape, seen, schedule, blurs, anchors, poses, scores, room_for_links(shape, seen), scratch)
+    schedule = Schedule(stage.passes, stage.last_blur * seen.noise, target.near, target.far)
+    links, scratch = room_for_links(shape, seen), Scratch(np.zeros(len(seen.ends)), np.empty((7, 8)))
+    climb(shape, seen, schedule, np.maximum(blurs, schedule.last_blur), poses, scores, links, scratch)
     return scores
 
 

@@ -34,7 +34,7 @@ class Density:
     ) -> None:
         self._shape, self._seen, self._pose, self._affinities = shape, seen, np.ascontiguousarray(pose), affinities
         links = room_for_links(shape, seen)
-        count, self.expected = link(frozen(shape), seen, self._pose, blur**2, seen.frame, links)
+        count, self.expected = link(frozen(shape), seen, self._pose, blur**2, links)
         order = np.argsort(links.pairs[:count, 0], kind="stable")
         self.links = Links(links.placed, links.pairs[order], links.ratios[order], links.rows[order])
         self.features, self.models = self.links.pairs.T.copy()

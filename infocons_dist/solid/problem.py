@@ -126,7 +126,7 @@ class _Judged:
 
     @property
     def stands_out(self) -> bool:
-        """Whether the best is far above many that explain other features, and so show what chance does in this scene."""
+        """Whether the best is far above many that explain other features. Those show what chance does here."""
         best = self.verdicts[0].winner
         own = set(self.maxima[best].features.tolist())
         others = [len(own.intersection(maximum.features.tolist())) < len(own) / 2 for maximum in self.maxima]

@@ -40,7 +40,7 @@ RECIPES = {
 def starting_poses(
     target: Target, kind: str, view: View, anchors: Doubles, fineness: float, seed: int
 ) -> tuple[Doubles, Doubles]:
-    """Poses (k, 3, 4), and the x, y and length of each one's anchor. `fineness` multiplies the viewpoints."""
+    """Poses (k, 3, 4), and the length of each one's anchor. `fineness` multiplies the viewpoints."""
     recipe, sketch, chart = RECIPES[kind], target.sketches[kind], view.charted(anchors)
     lengths = np.zeros(ANCHORS, np.float32)
     lengths[: len(anchors)] = lengths_of(chart)
@@ -53,7 +53,7 @@ def starting_poses(
     group, anchor = np.divmod(chosen, ANCHORS)
     rays = np.concatenate([anchors[anchor], np.full((len(anchor), 2, 1), view.focal)], axis=2)
     starts = _aligned(poses[best.viewpoints[group, anchor]], best.bases[group, anchor], rays, target)
-    return starts, np.column_stack([anchors.mean(axis=1), lengths_of(anchors)])[anchor]
+    return starts, lengths_of(anchors)[anchor]
 
 
 @cache
@@ -95,7 +95,7 @@ def _table(recipe: Recipe, view: View, chart: Doubles) -> Bytes:
 
 def _samples(sketch: Sketch) -> Samples:
     count = len(sketch.shape.ends)
-    chart, rows = np.zeros((3, MOST_SAMPLES), np.float32), np.empty((2, MOST_SAMPLES), np.int32)
+    chart, rows = np.zeros((4, MOST_SAMPLES), np.float32), np.empty((2, MOST_SAMPLES), np.int32)
     sums = np.empty(ANCHORS, np.int16)
     return Samples(np.empty((count, COLUMNS)), np.empty((count, 2, 5)), chart, rows, sums, EVERYWHERE)
 

@@ -8,6 +8,7 @@ from numba.core import cgutils
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
 
+from infocons_dist.compiled.compiler import step
 from infocons_dist.compiled.lanes import LANES
 
 ANCHORS = 64  # one byte each fills a cache line
@@ -51,3 +52,9 @@ def _add_rows(_: Any, table: Any, rows: Any, start: Any, bars: Any, sums: Any) -
 bits_below = cast(Any, intrinsic(_bits_below))
 add_rows = cast(Any, intrinsic(_add_rows))
 lowest_bit = cast(Any, trailing_zeros)
+
+
+@step
+def first_bits(count: int) -> int:
+    """The mask of the lanes that hold data, when only `count` values are left."""
+    return (1 << min(LANES, count)) - 1

@@ -19,8 +19,6 @@ STRIDE = 0.3  # in radii and radians: what a step may be without evidence agains
 class Schedule(NamedTuple):
     passes: int
     last_blur: float  # in pixels
-    first_reach: float  # only what lies this many anchor lengths from the anchor counts
-    last_reach: float
     near: float
     far: float
 
@@ -28,11 +26,10 @@ class Schedule(NamedTuple):
 class Scratch(NamedTuple):
     totals: Doubles  # for each observed feature; zero between calls
     system: Doubles  # (7, 8): the normal equations, and a last row for one residual's slopes
-    window: Doubles
 
 
-SCHEDULE = types.NamedTuple([types.int64, *[types.float64] * 5], Schedule)
-SCRATCH = types.NamedTuple([writes("f8"), writes("f8", 2), writes("f8")], Scratch)
+SCHEDULE = types.NamedTuple([types.int64, *[types.float64] * 3], Schedule)
+SCRATCH = types.NamedTuple([writes("f8"), writes("f8", 2)], Scratch)
 
 
 @step
@@ -126,31 +123,23 @@ def _move(pose: Doubles, system: Doubles, schedule: Schedule) -> None:
         pose[k, 3] *= min(max(distance, schedule.near), schedule.far) / distance
 
 
-@kernel(SHAPE, OBSERVED, SCHEDULE, reads("f8"), reads("f8", 2), writes("f8", 3), writes("f8"), LINKS, SCRATCH)
+@kernel(SHAPE, OBSERVED, SCHEDULE, reads("f8"), writes("f8", 3), writes("f8"), LINKS, SCRATCH)
 def climb(
     shape: Shape,
     seen: Observed,
     schedule: Schedule,
     first_blurs: Doubles,
-    anchors: Doubles,
     poses: Doubles,
     scores: Doubles,
     links: Links,
     scratch: Scratch,
 ) -> None:
-    """Improves each pose while its blur shrinks, and its window widens around its anchor (x, y, length).
-
-    A score is the log likelihood ratio before the last step.
-    """
+    """Improves each pose while its blur shrinks. A score is the log likelihood ratio before the last step."""
     for k in range(len(poses)):
         for done in range(schedule.passes):
             left = 1 - done / max(schedule.passes - 1, 1)
             blur = schedule.last_blur + (first_blurs[k] - schedule.last_blur) * left * (1 + left) / 2
-            reach = anchors[k, 2] * schedule.last_reach * (schedule.first_reach / schedule.last_reach) ** left
-            for axis in range(2):
-                scratch.window[axis] = max(seen.frame[axis], anchors[k, axis] - reach)
-                scratch.window[2 + axis] = min(seen.frame[2 + axis], anchors[k, axis] + reach)
-            count, expected = link(shape, seen, poses[k], blur * blur, scratch.window, links)
+            count, expected = link(shape, seen, poses[k], blur * blur, links)
             _damp(scratch.system, poses[k], schedule)
             scores[k] = _gather(shape, seen, poses[k], links, count, scratch) - expected
             _solve(scratch.system)

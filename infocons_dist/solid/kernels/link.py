@@ -19,7 +19,7 @@ from numpy.typing import NDArray
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.compiled.lanes import LANES, larger, load, splat
 from infocons_dist.solid.arrays import Doubles, Indices
-from infocons_dist.solid.kernels.bits import bits_below, lowest_bit
+from infocons_dist.solid.kernels.bits import bits_below, first_bits, lowest_bit
 from infocons_dist.solid.kernels.place import (
     DEPTH,
     END,
@@ -101,7 +101,7 @@ def _link_point(seen: Observed, model: int, spread: tuple[float, float, float], 
     peak, reach = row[WEIGHT] * first * second / (2 * math.pi), splat(POINT_GATE * (max(xx, yy) + abs(xy)))
     for start in range(0, seen.points, LANES):
         across, down = load(seen.planes, start) - row[X], load(seen.planes, total + start) - row[Y]
-        near = bits_below(across * across + down * down, reach) & ((1 << min(LANES, seen.points - start)) - 1)
+        near = bits_below(across * across + down * down, reach) & first_bits(seen.points - start)
         while near:
             k = start + lowest_bit(near)
             near &= near - 1
@@ -151,7 +151,7 @@ def _link_edge(
         x2, y2 = load(seen.planes, 2 * total + start) - row[X], load(seen.planes, 3 * total + start) - row[Y]
         off1, off2, middle = y1 * cos - x1 * sin, y2 * cos - x2 * sin, (x1 + x2) * cos + (y1 + y2) * sin - (low + high)
         misfit = larger((off1 * off1 + off2 * off2) * wide, middle * middle * long)
-        near = bits_below(misfit, splat(1)) & ((1 << min(LANES, total - start)) - 1)
+        near = bits_below(misfit, splat(1)) & first_bits(total - start)
         while near:
             k = start + lowest_bit(near)
             near &= near - 1
@@ -190,13 +190,13 @@ def _spread(
     return xx + blur, xy, yy + blur
 
 
-@kernel(SHAPE, OBSERVED, reads("f8", 2), types.float64, reads("f8"), LINKS)
-def link(shape: Shape, seen: Observed, pose: Doubles, blur: float, frame: Doubles, links: Links) -> tuple[int, float]:
-    """The number of links, in the order of the model's features, and the sum of the weights in `frame`.
+@kernel(SHAPE, OBSERVED, reads("f8", 2), types.float64, LINKS)
+def link(shape: Shape, seen: Observed, pose: Doubles, blur: float, links: Links) -> tuple[int, float]:
+    """The number of links, in the order of the model's features, and the sum of the weights in sight.
 
     `blur` is a variance in pixels that is added to every model feature. A kind that the view lacks is left out.
     """
-    place(shape, pose, seen.focal, frame, seen.shortest, links.placed)
+    place(shape, pose, seen.focal, seen.frame, seen.shortest, links.placed)
     count, expected = 0, 0.0
     first = 0 if seen.points else shape.points
     for model in range(first, len(shape.ends) if len(seen.ends) > seen.points else shape.points):

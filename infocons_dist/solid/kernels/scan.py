@@ -16,7 +16,7 @@ from numpy.typing import NDArray
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.compiled.lanes import LANES, load, splat
 from infocons_dist.solid.arrays import Doubles, Indices
-from infocons_dist.solid.kernels.bits import ANCHORS, add_rows, bits_below, lowest_bit
+from infocons_dist.solid.kernels.bits import ANCHORS, add_rows, bits_below, first_bits, lowest_bit
 from infocons_dist.solid.kernels.place import DEPTH, END, FROM_SHARE, SHAPE, WEIGHT, Shape, X, Y, place
 
 Bytes = NDArray[np.uint8]
@@ -61,7 +61,7 @@ class Best(NamedTuple):
 class Samples(NamedTuple):
     placed: Doubles
     ends: Doubles  # (n, 2, 5): x, y and z of each end in sight, then its place in the chart
-    chart: Floats  # (3, MOST_SAMPLES): x, y and orientation
+    chart: Floats  # (4, MOST_SAMPLES): x, y, orientation, and how far from the table's middle it falls
     rows: NDArray[np.int32]  # (2, MOST_SAMPLES): for a base and for its reverse
     sums: NDArray[np.int16]
     everywhere: Doubles  # a frame without bounds
@@ -127,7 +127,7 @@ def draw(anchors: Doubles, features: Doubles, crowding: Doubles, blur: Blur, tab
 
 @step
 def _is_repeat(samples: Samples, k: int, within: float) -> bool:
-    """Whether an edge lies along one of the longest, as many do in an edge-on view, where they would count many times."""
+    """Whether an edge lies along one of the longest. Many do in an edge-on view, and would count many times."""
     ends = samples.ends[k]
     for other in range(min(k, 32)):
         x, y = samples.ends[other, 0, 3], samples.ends[other, 0, 4]
@@ -177,28 +177,27 @@ def _locate(samples: Samples, count: int, start: Doubles, end: Doubles, turns: i
     cos, sin, x0, y0 = real(dx * scale), real(dy * scale), real(start[3] + dx / 2), real(start[4] + dy / 2)
     turn, full = real(math.atan2(dy, dx) / math.pi % 1 * turns if turns > 1 else 0), real(turns)
     middle, last, zero, width = real(side / 2), real(side - 1), real(0), real(side)
-    xs, ys, orientations, onward, back = (
-        samples.chart[0],
-        samples.chart[1],
-        samples.chart[2],
-        samples.rows[0],
-        samples.rows[1],
-    )
+    xs, ys, orientations, away = samples.chart[0], samples.chart[1], samples.chart[2], samples.chart[3]
+    onward, back = samples.rows[0], samples.rows[1]
     for k in range((count + 15) // 16 * 16):  # whole vectors
         x, y, orientation = xs[k] - x0, ys[k] - y0, orientations[k] - turn
-        column = np.floor(min(max(x * cos + y * sin + middle, zero), last))
-        square = np.floor(min(max(y * cos - x * sin + middle, zero), last)) * width + column
+        x, y = x * cos + y * sin, y * cos - x * sin
+        square = np.floor(min(max(y + middle, zero), last)) * width + np.floor(min(max(x + middle, zero), last))
         plane = np.floor(min(orientation + (full if orientation < zero else zero), full - real(1))) * (width * width)
-        onward[k], back[k] = plane + square, plane + (last * width + last - square)
+        onward[k], back[k], away[k] = plane + square, plane + (last * width + last - square), max(abs(x), abs(y))
 
 
 @step
 def _keep_inside(samples: Samples, count: int, side: int) -> int:
-    """Drops the samples on the table's rim or beyond, which are most of a large model's. `side` is a power of two."""
-    onward, back, kept, last = samples.rows[0], samples.rows[1], 0, side - 1
-    for k in range(count):
-        onward[kept], back[kept] = onward[k], back[k]
-        kept += ((onward[k] + 1) & last > 1) & ((onward[k] + side) & (last * side) > side)
+    """Drops the samples that fall off the table, which are most of a large model's."""
+    onward, back, kept = samples.rows[0], samples.rows[1], 0
+    for start in range(0, count, LANES):
+        inside = bits_below(load(samples.chart[3], start), splat(side / 2 - 1)) & first_bits(count - start)
+        while inside:
+            k = start + lowest_bit(inside)
+            inside &= inside - 1
+            onward[kept], back[kept] = onward[k], back[k]
+            kept += 1
     return min(kept, MOST_ROWS)
 
 
