@@ -9,8 +9,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infocons_dist.cli.options import Bounds
+from infocons_dist.files.outputs import make_folder, write_new
 from infocons_dist.report.overlay import save_picture
 
+_CLOUD_DISTANCE = (6.0, 12.0)
 _BLOCK_RAYS = ((-0.2, -0.06, 1), (0.2, 0.06, 1))  # far enough apart that neither block hides the other
 
 
@@ -45,11 +47,7 @@ def draw_blocks(folder: Path, seeds: Sequence[int]) -> Sample:
     from infocons_dist.solid import synthetic
     from infocons_dist.solid.pose import SolidPose, pose_of
 
-    bounds = {"camera": str(folder / "camera.json"), "distance": synthetic.DISTANCE}
-    sample = Sample(folder / "scenes", folder / "models", bounds, folder / "truth.csv")
-    blocks, truth = synthetic.blocks(), []
-    sample.models.mkdir(parents=True)
-    (folder / "camera.json").write_text(json.dumps(synthetic.CAMERA.description) + "\n")
+    sample, blocks, truth = _solid_sample(folder, synthetic.DISTANCE), synthetic.blocks(), []
     for block in blocks:
         _write_mesh(sample.models / f"{block.label}.stl", block.faces)
     for number, seed in enumerate(seeds, 1):
@@ -62,6 +60,29 @@ def draw_blocks(folder: Path, seeds: Sequence[int]) -> Sample:
         save_picture(pixels, scene)
     _write_truth(sample.truth, SolidPose._fields, truth)
     return sample
+
+
+def draw_clouds(folder: Path, classes: int) -> Sample:
+    """Clouds of 80 points, and one view of the first, which shows 48 of them among 100 of clutter."""
+    from infocons_dist.solid import synthetic
+    from infocons_dist.solid.pose import SolidPose, pose_of
+
+    sample, random = _solid_sample(folder, _CLOUD_DISTANCE), np.random.default_rng(0)
+    clouds = [synthetic.cloud(80, random, str(number)) for number in range(classes)]
+    for cloud in clouds:
+        np.savetxt(sample.models / f"{cloud.label}.txt", cloud.points)
+    matrix, scene = synthetic.random_pose(clouds[0], random, _CLOUD_DISTANCE), sample.scenes / "1.txt"
+    np.savetxt(scene, synthetic.observe(clouds[0], matrix, random, detected=0.6, clutter=100).points)
+    _write_truth(sample.truth, SolidPose._fields, [(scene, clouds[0].label, *pose_of(matrix))])
+    return sample
+
+
+def _solid_sample(folder: Path, distance: tuple[float, float]) -> Sample:
+    from infocons_dist.solid.synthetic import CAMERA
+
+    camera = write_new(folder / "camera.json", json.dumps(CAMERA.description).encode())
+    bounds = {"camera": str(camera), "distance": distance}
+    return Sample(make_folder(folder / "scenes"), make_folder(folder / "models"), bounds, folder / "truth.csv")
 
 
 def _swung_onto(ray: Sequence[float], matrix: Any, centre: Any) -> Any:

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 MATCHES_DIFFER = 1
-_SIZES = {"search": (8, 0.3, 100), "sweep": (64, 2, 1e6), "solid": (30, 0.1, 100)}  # default, least and most
+_SIZES = {"search": (8, 0.3, 100), "sweep": (64, 2, 1e6), "solid": (4, 1, 100)}  # default, least and most
 
 
 @options.taking_bounds
@@ -33,10 +33,10 @@ def speedup(
     models: Annotated[list[str] | None, Option("--model", metavar="PATH", help="As in find.")] = None,
     job: Annotated[
         Literal["search", "sweep", "solid"] | None,
-        Option(help="The built-in job: signs in one scene or in many, or blocks in one.  [default: search]"),
+        Option(help="The built-in job: signs in one scene or in many, or solids from points.  [default: search]"),
     ] = None,
     size: Annotated[
-        float | None, Option(metavar="N", help="Its megapixels, scenes or effort.  [default: 8, 64, 30]")
+        float | None, Option(metavar="N", help="Its megapixels, scenes or classes.  [default: 8, 64, 4]")
     ] = None,
     workers: Annotated[
         str | None,
@@ -106,8 +106,7 @@ def _draw_job(folder: Path, job: str, size: float | None) -> "Sample":
         raise InputError(f"--size must be from {low:g} to {high:,.0f} for this job, not {size:g}")
     log.info("Drawing the job.")
     if job == "solid":
-        blocks = samples.draw_blocks(folder, [0])
-        return blocks._replace(bounds=blocks.bounds | {"effort": size})
+        return samples.draw_clouds(folder, int(size))
     if job == "sweep":
         return samples.draw_signs(folder, range(int(size)), suffix=".jpg")
     return samples.draw_signs(folder, [0], round(math.sqrt(size * 1e6 * 3 / 4)), math.ceil(4 * size), ".jpg")

@@ -39,6 +39,13 @@ def test_the_command_measures_a_built_in_search(shared_ray, tmp_path, capsys):
     Image.open(tmp_path / "speedup.png").verify()
 
 
+def test_the_command_replays_a_search_for_solids(shared_ray, tmp_path, capsys):
+    job = ["--job", "solid", "--size", "1", "--effort", "0.1"]
+    assert main(["speedup", *job, "--replay", "--workers", "3", "--repeats", "1", "--out", str(tmp_path)]) == 0
+    assert capsys.readouterr().out.startswith("REPLAY of one search")
+    assert pq.read_table(tmp_path / "speedup-replay.parquet")["replay"].to_pylist() == [True]
+
+
 def test_matches_that_differ_are_noticed(shared_ray, tmp_path):
     scenes = write_scenes(tmp_path, 4)
     assert measure(Workload(SpotFinder(), scenes, Query()), [2], 1).same_matches is True
