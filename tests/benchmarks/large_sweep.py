@@ -1,6 +1,6 @@
 """Sweeps of 10,000 and 100,000 small scenes, an actor a core: the driver's memory, throughput, and resuming."""
 
-import resource
+import re
 import sys
 import tempfile
 import time
@@ -31,16 +31,25 @@ def write_scenes(folder: Path, count: int) -> None:
             path.hardlink_to(folder / f"{number % PICTURES:06d}.png")
 
 
+def make_finder() -> ic.Finder:
+    return ic.Finder([ic.Template(pixels, label=label) for label, pixels in SIGNS.items()], SPACE)
+
+
 def drive(folder: Path) -> tuple:
     """In a process of its own, whose peak memory is the driver's."""
-    finder = ic.Finder([ic.Template(pixels, label=label) for label, pixels in SIGNS.items()], SPACE)
+    finder = make_finder()
     with ic.Cluster(WORKERS) as cluster:
         cluster.coordinator.wait_for_workers()
         cluster.sweep(finder, sorted((folder / "scenes").glob("0000??.png")))  # the workers load their code
         cluster.coordinator.busy_seconds, began, used = 0.0, time.perf_counter(), time.process_time()
         summary = cluster.sweep(finder, folder / "scenes", folder / "run")
         costs = time.perf_counter() - began, time.process_time() - used, cluster.coordinator.busy_seconds
-    return summary, *costs, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    return summary, *costs, peak_megabytes()
+
+
+def peak_megabytes() -> float:
+    """Not getrusage's, which starts from the parent's."""
+    return int(re.search(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[1]) / 1024
 
 
 def in_new_process(folder: Path) -> tuple:
@@ -49,6 +58,7 @@ def in_new_process(folder: Path) -> tuple:
 
 
 def main(counts: list[int]) -> None:
+    make_finder()  # compiling would count towards a driver's memory
     for count in counts:
         with tempfile.TemporaryDirectory() as name:
             folder = Path(name)
