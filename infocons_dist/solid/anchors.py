@@ -35,9 +35,9 @@ def line_anchors(view: View) -> Doubles:
     """Segments, and those that fragments make. The long ones that end at corners come first."""
     anchors = np.concatenate([view.segments, mended(view.segments)])
     is_mended = np.arange(len(anchors)) >= len(view.segments)
-    cornered = np.isfinite(KDTree(corners_of(view.segments, reach=0)[0]).query(anchors, distance_upper_bound=5)[0]).sum(
-        axis=1
-    )
+    cornered = np.isfinite(
+        KDTree(corners_of(view.segments, reach=0).points).query(anchors, distance_upper_bound=5)[0]
+    ).sum(axis=1)
     promise = lengths_of(anchors) * np.where(is_mended, MENDED, 1) * CORNERED**cornered
     anchors = anchors[np.argsort(-promise, kind="stable")]
     twins = KDTree(np.concatenate([anchors, anchors[:, ::-1]]).reshape(-1, 4)).query_pairs(3, output_type="ndarray")

@@ -33,7 +33,7 @@ class Stage(NamedTuple):
 
 
 STAGES = {
-    "points": (Stage(4, 2.2, 8), Stage(4, 0.8, 3), Stage(4)),
+    "points": (Stage(4, 2.2, 12), Stage(4, 0.8, 3), Stage(4)),
     "lines": (Stage(4, 2.5, 32), Stage(4, 1.2, 8), Stage(5)),
 }
 FIRST_BLUR = 0.055  # in anchor lengths

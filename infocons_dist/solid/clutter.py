@@ -14,9 +14,10 @@ ALIGNED = 0.08  # radians within which segments count as parallel
 
 
 def point_intensity(points: Doubles, saliences: Doubles, area: float) -> Doubles:
-    """Points for each square pixel, as if the salient ones were rarer by as much as they exceed their neighbours."""
+    """Points for each square pixel, as if the salient ones were rarer by as much as they exceed the usual."""
     density, nearest = _around(points, points, area)
-    usual = (saliences[nearest].sum(axis=1) + saliences) / (nearest.shape[1] + 1)
+    nearby = (saliences[nearest].sum(axis=1) + saliences) / (nearest.shape[1] + 1)
+    usual = np.sqrt(nearby * saliences.sum() / max(len(points), 1))  # an object's own corners raise the first
     return np.asarray(density * usual / saliences)
 
 

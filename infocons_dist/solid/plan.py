@@ -73,7 +73,9 @@ class Plan:
             return []
         share = self._effort / math.sqrt(len(self._views))
         if kind == "points":
-            count = _in_batches(share * np.clip(PAIRS_FOR_A_POINT * len(view.points), FEWEST_PAIRS, MOST_PAIRS))
+            count = _in_batches(
+                share * np.clip(PAIRS_FOR_A_POINT * _effective_count(view.saliences), FEWEST_PAIRS, MOST_PAIRS)
+            )
             anchors = point_anchors(view, np.arange(len(view.points)), *_pair_lengths(target, view), count)
         else:
             count = _in_batches(share * np.clip(len(view.segments) / 4, FEWEST_LINES, MOST_LINES))
@@ -95,6 +97,11 @@ def _stretch(cells: list[Cell], number: int, first: int) -> list[Cell]:
     unit = first + len(cells) // 80  # a long search starts wide enough to occupy several workers
     start, stop = (math.ceil(2 * unit * (1.5**at - 1)) for at in (number, number + 1))
     return cells[start:stop]
+
+
+def _effective_count(saliences: Doubles) -> float:
+    """Points that are hardly ever drawn do not count."""
+    return float(np.sqrt(saliences).sum() ** 2 / max(saliences.sum(), 1e-300))
 
 
 def _in_batches(anchors: float) -> int:

@@ -26,7 +26,6 @@ from infocons_dist.solid.view import View
 
 CERTAIN = 0.3  # false alarms
 CERTAIN_WITH_LINES = 1e-10  # a pose that puts only some edges right is significant too
-LEAD, FEWEST_OTHERS = 6.0, 7  # nats, over so many maxima
 WORTH_A_LOOK = 1000.0
 MOST_LOOKS = 64
 SHARED = 0.3  # of a maximum's gain; if better ones explain more of it, it is not another object
@@ -82,10 +81,10 @@ class SolidProblem:
         return [self._match(judged, verdict) for verdict in judged.verdicts]
 
     def _has_enough(self, done: Sequence[Sequence[Found]], plan: Plan) -> bool:
-        judged, most = self._judged(done, self._query), self._query.max_matches
-        least = -math.log10(CERTAIN_WITH_LINES if plan.has_lines else CERTAIN)
-        certain = [verdict for verdict in judged.verdicts if judged.significance[verdict.winner] >= least]
-        return len(certain) == most or (len(judged.verdicts) == most == 1 and not plan.has_lines and judged.stands_out)
+        false_alarms = min(self._query.false_alarms, CERTAIN_WITH_LINES if plan.has_lines else CERTAIN)
+        return (
+            len(self._judged(done, replace(self._query, false_alarms=false_alarms)).verdicts) == self._query.max_matches
+        )
 
     def _scene(self) -> list[View]:
         with self._lock:
@@ -123,14 +122,6 @@ class _Judged:
         self.significance = (np.array([m.log_factor for m in maxima]) - math.log(len(log_priors))) / math.log(10)
         self.holders = np.arange(len(maxima))
         self.verdicts = judge(Maxima(self.models, self.log_odds, self.significance), self._claims, query)
-
-    @property
-    def stands_out(self) -> bool:
-        """Whether the best is far above many that explain other features. Those show what chance does here."""
-        best = self.verdicts[0].winner
-        own = set(self.maxima[best].features.tolist())
-        others = [len(own.intersection(maximum.features.tolist())) < len(own) / 2 for maximum in self.maxima]
-        return bool(sum(others) >= FEWEST_OTHERS and self.log_odds[best] - self.log_odds[others].max() > LEAD)
 
     def _claims(self, order: Indices) -> Indices:
         owners = np.full(max((maximum.features[-1] + 1 for maximum in self.maxima), default=0), -1)

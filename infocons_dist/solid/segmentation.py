@@ -1,6 +1,6 @@
 """From an image to straight segments and corners (Eq. 2)."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -18,13 +18,22 @@ _FAINTEST = 1.4  # grey levels of noise in the gradient, of 255
 _SCALE = 0.8  # the detector shrinks the image to this, against staircase edges
 
 
-def segment(image: NDArray[Any], corners: bool = True) -> Features:
-    """The straight edges of a grey or colour image, and the corners at which they meet."""
+class Corners(NamedTuple):
+    points: Doubles
+    saliences: Doubles
+    tails: Doubles  # (n, 2, 2): the far ends of each one's two arms
+
+
+def segment(image: NDArray[Any], corners: bool = True, ordered: bool = False) -> Features:
+    """The straight edges of a grey or colour image, and the corners at which they meet; if asked, in contour order."""
     grey = _grey(image)
     segments = _segments(grey)
-    points, saliences = corners_of(segments if corners else segments[:0])
     most = min(max(grey.size // PIXELS_FOR_A_CORNER, 100), MOST_FEATURES // 2)
-    return Features(points[:most], segments, grey.shape[::-1], saliences[:most])
+    points, saliences, tails = (column[:most] for column in corners_of(segments if corners else segments[:0]))
+    if ordered:
+        order = _contour_order(points[:, None], tails)
+        points, saliences, segments = points[order], saliences[order], segments[_contour_order(segments, segments)]
+    return Features(points, segments, grey.shape[::-1], saliences)
 
 
 def check_image(image: NDArray[Any]) -> None:
@@ -71,8 +80,8 @@ def _wedge(a: Doubles, b: Doubles) -> Doubles:
     return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
 
 
-def corners_of(segments: Doubles, reach: float = 0.4) -> tuple[Doubles, Doubles]:
-    """Where segments end at an angle to each other, or would if longer by the share `reach`; and their saliences.
+def corners_of(segments: Doubles, reach: float = 0.4) -> Corners:
+    """Where segments end at an angle to each other, or would if longer by the share `reach`.
 
     Long arms that meet squarely and closely make a salient corner. The most salient come first.
     """
@@ -89,7 +98,8 @@ def corners_of(segments: Doubles, reach: float = 0.4) -> tuple[Doubles, Doubles]
     corners = tips[first[order]] + beyond[0, order, None] * outward[first[order]]
     repeats = KDTree(corners).query_pairs(3, output_type="ndarray").max(axis=1)
     kept = np.delete(np.arange(len(order)), repeats)
-    return corners[kept], saliences[order[kept]]
+    tails = tips[np.column_stack([first, second])[order[kept]] ^ 1]
+    return Corners(corners[kept], saliences[order[kept]], tails)
 
 
 def mended(segments: Doubles) -> Doubles:
@@ -116,13 +126,17 @@ def _bridged(segments: Doubles, one_from: int = 0) -> Doubles:
     return np.stack([tails[first[fits]], tails[second[fits]]], axis=1)
 
 
-def contour_order(ends: Doubles) -> Indices:
-    """An order of features (n, 2, 2) in which each starts near the end of the one before, where one does."""
-    nearest = KDTree(ends[:, 0]).query(ends[:, 1], min(8, len(ends)) or 1)[1].reshape(len(ends), -1).tolist()
+def _contour_order(entries: Doubles, exits: Doubles) -> Indices:
+    """An order in which each feature has one of its `entries` (n, k, 2) near an exit of the one before, if any has."""
+    if not len(entries):
+        return np.empty(0, np.int64)
+    gaps, found = KDTree(entries.reshape(-1, 2)).query(exits, 4, distance_upper_bound=8)
+    gaps, found = gaps.reshape(len(exits), -1), found.reshape(len(exits), -1) // entries.shape[1]
+    nearest = np.take_along_axis(found, gaps.argsort(axis=1, kind="stable"), axis=1).tolist()
     order: dict[int, None] = {}
-    for start in range(len(ends)):
-        feature: int | None = start
-        while feature is not None and feature not in order:
+    for start in range(len(entries)):
+        feature = start
+        while feature < len(entries) and feature not in order:
             order[feature] = None
-            feature = next((other for other in nearest[feature] if other not in order), None)
+            feature = next((other for other in nearest[feature] if other not in order), len(entries))
     return np.array(list(order), np.int64)

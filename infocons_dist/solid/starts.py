@@ -32,7 +32,7 @@ class Recipe(NamedTuple):
 
 
 RECIPES = {
-    "points": Recipe(120, 128, 1, Blur(0.025, 0.01, 1.0, 1.1), 1, 48),
+    "points": Recipe(120, 128, 1, Blur(0.025, 0.01, 1.0, 1.1), 2, 48),
     "lines": Recipe(500, 64, 12, Blur(0.04, 0.04, 0.15, 1.0), 8, 128),
 }
 
@@ -44,6 +44,8 @@ def starting_poses(
     recipe, sketch, chart = RECIPES[kind], target.sketches[kind], view.charted(anchors)
     lengths = np.zeros(ANCHORS, np.float32)
     lengths[: len(anchors)] = lengths_of(chart)
+    if kind == "points":  # a few points are cheap to scan, and each must land closer to be told from chance
+        fineness *= min(max((26 / sketch.shape.points) ** 2, 1), 6)
     poses, spans = _viewpoints(target, round(recipe.viewpoints * fineness), seed)
     sight = Sight(poses, spans, sketch.bases, sketch.shortest, 0.3 * sketch.size, view.focal)
     groups = (recipe.groups, ANCHORS)

@@ -19,7 +19,7 @@ from infocons_dist.solid.camera import Camera
 from infocons_dist.solid.clutter import point_intensity, segment_intensity
 from infocons_dist.solid.features import Features
 from infocons_dist.solid.kernels.link import Observed
-from infocons_dist.solid.segmentation import SHORTEST, check_image, contour_order, segment
+from infocons_dist.solid.segmentation import SHORTEST, check_image, segment
 
 Picture = Features | NDArray[Any]
 
@@ -53,15 +53,7 @@ def _as_array(scene: Any) -> NDArray[Any]:
 
 def features_in(picture: Picture, corners: bool, ordered: bool) -> Features:
     """An image's features, if need be in contour order. Features that are given stay in their own."""
-    if isinstance(picture, Features):
-        return picture
-    found = segment(picture, corners)
-    if not ordered:
-        return found
-    order = contour_order(np.stack([found.points] * 2, axis=1))
-    return Features(
-        found.points[order], found.segments[contour_order(found.segments)], found.size, found.saliences[order]
-    )
+    return picture if isinstance(picture, Features) else segment(picture, corners, ordered)
 
 
 class View:
