@@ -10,6 +10,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+import numpy as np
+
 from infocons_dist.distributed.jobs import Job
 from infocons_dist.distributed.workload import Workload
 from infocons_dist.search.threads import solve_here
@@ -36,12 +38,13 @@ class Recording:
     rounds: Sequence[TimedRound]
     preparation: float = 0.0  # what each worker spends on the scene before its first task
     decision: float = 0.0
+    scene_bytes: int = 0
 
     @property
     def seconds(self) -> float:
-        """In one process."""
+        """In one process, which prepares the scene once, though the first planning may hold that work too."""
         rounds = sum(planning + sum(task.seconds for task in tasks) for planning, tasks in self.rounds)
-        return self.preparation + rounds + self.decision
+        return max(0.0, self.preparation - self.rounds[0].planning) + rounds + self.decision
 
     def next_round(self, done: Sequence[Sequence[bytes]]) -> Sequence[TimedTask]:
         if len(done) == len(self.rounds):
@@ -68,11 +71,13 @@ def replay(recording: Recording, workload: Workload, coordinator: "Coordinator")
             Job(_waiter, None, (0.0, None)), len(scenes), scenes.__getitem__, lambda *_: None, first_batch=1
         )
     else:
-        coordinator.solve(recording, Job(_waiter, None, (recording.preparation, workload.only_scene)))
+        coordinator.solve(
+            recording, Job(_waiter, None, (recording.preparation, np.zeros(recording.scene_bytes, np.uint8)))
+        )
 
 
 def _waiter(_: None, preparation: float, scene: Any) -> Callable[[TimedTask], bytes]:
-    """The scene is sent for what sending it costs."""
+    """As many bytes as the scene has are sent, for what that costs. The scene itself would make actors load its code."""
     time.sleep(preparation)
     return _wait_out
 
@@ -91,15 +96,17 @@ def _record_sweep(workload: Workload) -> Recording:
 
 def _record_search(workload: Workload) -> Recording:
     problem, preparation = _timed(partial(workload.problem, workload.scenes[0]))
+    on_worker = workload.problem(workload.scenes[0])  # it gains nothing from what the driver's has prepared
     done: list[Sequence[Any]] = []
     rounds: list[TimedRound] = []
     while True:
         tasks, planning = _timed(partial(problem.next_round, done))
         if not tasks:
-            return Recording(rounds, preparation, planning + _timed(partial(problem.decide, done))[1])
+            decision = planning + _timed(partial(problem.decide, done))[1]
+            return Recording(rounds, preparation, decision, len(pickle.dumps(workload.only_scene)))
         # A round's first task also prepares what the tasks share. Run again, it shows how long that took.
-        cold = _run_timed(problem.run, tasks[0])[1]
-        results, timed = zip(*(_run_timed(problem.run, task) for task in tasks), strict=True)
+        cold = _run_timed(on_worker.run, tasks[0])[1]
+        results, timed = zip(*(_run_timed(on_worker.run, task) for task in tasks), strict=True)
         preparation += max(0.0, cold.seconds - timed[0].seconds)
         done.append(results)
         rounds.append(TimedRound(planning, list(timed)))
