@@ -77,7 +77,7 @@ def replay(recording: Recording, workload: Workload, coordinator: "Coordinator")
 
 
 def _waiter(_: None, preparation: float, scene: Any) -> Callable[[TimedTask], bytes]:
-    """As many bytes as the scene has are sent, for what that costs. The scene itself would make actors load its code."""
+    """Bytes stand for the scene, to cost what sending it does. The scene itself would make actors load its code."""
     time.sleep(preparation)
     return _wait_out
 

@@ -16,6 +16,7 @@ import numpy as np
 from PIL import Image
 
 import infocons_dist as ic
+from infocons_dist.cli import samples
 from infocons_dist.files.dataset import Outcome, match_columns, rows_of
 from infocons_dist.files.run import Run
 from infocons_dist.flat.synthetic import clutter, draw_signs, make_scene
@@ -154,6 +155,30 @@ def analysis():
     command("`analyze`: 100 of 48x48", "analyze", "patches")
 
 
+def solids():
+    blocks = samples.draw_blocks(Path("blocks"), range(200))
+    space = ("--camera", blocks.bounds["camera"], "--distance", *blocks.bounds["distance"])
+    command(
+        "`find`: a mesh in 640x480", "find", blocks.scenes / "1.png", "--model", blocks.models / "bench.stl", *space
+    )
+    link(blocks.scenes / "1.png", "twenty", 20)
+    command("`find`: four meshes in 20 such scenes", "find", "twenty", "--model", blocks.models, *space)
+    for count in (1, 10):
+        clouds = samples.draw_clouds(Path(f"clouds-{count}"), count)
+        arguments = (clouds.scenes, "--model", clouds.models, *space[:3], *clouds.bounds["distance"])
+        command(f"`find`: {count} of 80 points, among 148", "find", *arguments)
+    for name, scenes in {"20": "*0.png", "200": "*.png"}.items():
+        arguments = (blocks.scenes / scenes, "--truth", blocks.truth, *space, "--out", "{}/f")
+        command(f"`learn`: four solids from {name} images", "learn", *arguments)
+
+
+def learning():
+    for count in (10, 100):
+        signs = samples.draw_signs(Path(f"signs-{count}"), range(count), suffix=".jpg")
+        arguments = (signs.scenes, "--truth", signs.truth, "--model", signs.models, "--out", "{}/f")
+        command(f"`learn`: eight templates from {count} scenes", "learn", *arguments)
+
+
 def likelihoods():
     for size in (2, 10):
         with ic.Cluster(workers=0) as cluster:
@@ -164,7 +189,10 @@ def likelihoods():
             )
 
 
-GROUPS = {group.__name__: group for group in (start_up, templates, sizes, sweeps, datasets, analysis, likelihoods)}
+GROUPS = {
+    group.__name__: group
+    for group in (start_up, templates, sizes, sweeps, datasets, solids, learning, analysis, likelihoods)
+}
 
 if __name__ == "__main__":
     if os.environ.get("OMP_NUM_THREADS") != "1":
