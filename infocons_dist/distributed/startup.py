@@ -33,6 +33,7 @@ _PRIVATE = {
     "RAY_free_objects_period_milliseconds": "0",  # at once, so that the next scene gets the same warm pages
     "RAY_task_events_report_interval_ms": "0",  # only a dashboard would read these two
     "RAY_enable_metrics_collection": "0",
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program takes nearly all of a worker's core
     "SPT_NOENV": "1",  # or a process's title overwrites its environment, by which the reaper knows it
 }
 

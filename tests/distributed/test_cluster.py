@@ -62,6 +62,10 @@ def test_a_sweep_gives_the_same_dataset_on_any_number_of_workers(cluster, scenes
     assert sorted(outcome.scene for outcome in heard) == sorted(map(str, scenes.iterdir()))
 
 
+def test_workers_have_the_drivers_priority(actors):
+    assert actors.map(os.nice, [0]) == [os.nice(0)]
+
+
 def test_map_keeps_the_order_of_its_items(cluster):
     assert cluster.map(lambda number: number**2, iter(range(40))) == [number**2 for number in range(40)]
 
