@@ -11,7 +11,7 @@ from infocons_dist.files.tables import read_text
 from infocons_dist.search.errors import InputError
 
 # Names without case and punctuation. In a stereo file they end in 1 and 2.
-_MATRIX = ("matrix", "cameramatrix", "k", "m", "mtx", "camk", "intrinsicmatrix", "intrinsics", "camera")
+_MATRIX = ("matrix", "cameramatrix", "k", "m", "mtx", "camk", "intrinsicmatrix")
 _DISTORTION = ("distortion", "distortioncoefficients", "distcoeffs", "distcoeff", "d", "dist")
 _COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
 _MODELS = ("plumb_bob", "rational_polynomial")
@@ -72,7 +72,10 @@ def _unwrapped(value: Any) -> Any:
 
 def _pinhole(named: dict[str, Any], number: str = "") -> dict[str, Any] | None:
     def first_of(names: tuple[str, ...]) -> Any:
-        return next((named[name + number] for name in names if isinstance(named.get(name + number), list)), None)
+        name = next((name + number for name in names if named.get(name + number) is not None), None)
+        if name and not isinstance(named[name], list):
+            raise InputError(f"{name} must be a list of numbers")
+        return name and named[name]
 
     matrix, distortion = first_of(_MATRIX), first_of(_DISTORTION)
     if matrix is None and not number and {"fx", "fy", "cx", "cy"} <= named.keys():

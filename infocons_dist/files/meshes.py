@@ -50,8 +50,8 @@ def _decode(data: bytes, kind: str) -> Mesh:
 def _fault(mesh: Mesh) -> str | None:
     if not len(mesh.vertices):
         return "it holds no vertices; it is empty, cut off or not a mesh"
-    if not np.isfinite(mesh.vertices).all():
-        return "a vertex is not finite"
+    if not (np.abs(mesh.vertices) < 1e12).all():
+        return "a vertex is not finite, or over 1e12"
     if ((mesh.triangles < 0) | (mesh.triangles >= len(mesh.vertices))).any():
         return "a face names a vertex that does not exist"
     if len(mesh.triangles) > MOST_TRIANGLES:

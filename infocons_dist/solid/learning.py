@@ -124,7 +124,8 @@ def _grown(examples: Sequence[Example], propose: Proposer, points: bool) -> Shap
             break
     usual = max(usual, examples[0].seen.noise ** 2 / 16)  # EM cannot leave a variance of zero
     shape = mixture(shape.ends, shape.points, shape.weights, usual * np.eye(3))
-    return _pruned(_fitted(shape, examples, usual, 20, False)[0], examples, price)
+    shape = _pruned(_fitted(shape, examples, usual, 20, False)[0], examples, price)
+    return _merged(shape, examples, usual, price) if points else shape
 
 
 def _fitted(shape: Shape, examples: Sequence[Example], usual: float, steps: int, pooled: bool) -> tuple[Shape, float]:
@@ -158,6 +159,28 @@ def _pruned(shape: Shape, examples: Sequence[Example], price: float) -> Shape:
         shape = mixture(
             shape.ends[kept], int((kept < shape.points).sum()), shape.weights[kept], shape.covariances[kept]
         )
+
+
+def _merged(shape: Shape, examples: Sequence[Example], usual: float, price: float) -> Shape:
+    """A point that scatters more than the others was taken for several while all had one covariance."""
+    while len(shape.ends) > 3:
+        links = Expectation(shape, examples)
+        overlaps = links.overlaps(np.arange(len(shape.ends)), links.responsibilities) - np.eye(len(shape.ends))
+        pair = list(divmod(int(overlaps.argmax()), len(overlaps)))
+        if overlaps.max() < RIVALS:
+            break
+        ends, weights, covariances = shape.ends.copy(), shape.weights.copy(), shape.covariances.copy()
+        half = (ends[pair[1], 0] - ends[pair[0], 0]) / 2
+        ends[pair], weights[pair] = ends[pair].mean(axis=0), weights[pair].sum()
+        covariances[pair] = covariances[pair].mean(axis=0) + np.outer(half, half)
+        kept = np.arange(len(ends)) != pair[0]
+        trial = _fitted(
+            mixture(ends[kept], len(ends) - 1, weights[kept], covariances[kept]), examples, usual, 8, False
+        )[0]
+        if Expectation(trial, examples).score < links.score - price:
+            break
+        shape = trial
+    return shape
 
 
 def _apart(overlaps: Doubles) -> Indices:

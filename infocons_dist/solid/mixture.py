@@ -45,6 +45,7 @@ class Expectation:
         self.ratios = np.concatenate([density.links.ratios for density in densities])
         self.responsibilities = np.concatenate([density.responsibilities for density in densities])
         self.unexplained = np.exp(-np.concatenate([density.gains for density in densities]))
+        self.score = sum(density.score for density in densities)
         self.expected = np.sum([density.links.placed[:, WEIGHT] for density in densities], axis=0)
 
     def total(self, values: Doubles) -> Doubles:

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+import infocons_dist as ic
+from infocons_dist.solid import cells, synthetic
+from infocons_dist.solid.clutter import point_intensity, segment_intensity
+from infocons_dist.solid.density import Density
+from infocons_dist.solid.kernels import link
+from infocons_dist.solid.pose import moved
+from infocons_dist.solid.synthetic import CAMERA
+from infocons_dist.solid.target import centred, shape_of, target_of
+from infocons_dist.solid.transitions import affinities_of, transitions_of
+from infocons_dist.solid.view import View
+from tests.solid import naive
+
+POSE = naive.nudged(np.eye(3, 4), np.array([0.5, -0.3, 8, 0.2, 0.3, 0.1]))
+
+
+def view_of(features):
+    return View(features, CAMERA, CAMERA.focal, (1.0,))
+
+
+def tiny(kind, rng):
+    """Three model features of which two nearly coincide, and five observed ones."""
+    points = np.array([[0, 0, 0], [0.02, 0.01, 0], [1, 0.5, 0.3]])
+    means = points if kind == "points" else np.stack([points, points + np.array([0.2, 1, 0.1])], axis=1)
+    roots = rng.normal(0, 0.008, (means.size // 3, 3, 3))
+    parts = {"points" if kind == "points" else "edges": means, "weights": [0.5, 0.9, 0.7]}
+    solid = ic.Solid(**parts, covariances=roots @ roots.mT, transitions=rng.random((3, 3)))
+    pixels = CAMERA.project(moved(means[[1, 0, 2, 2, 0]], POSE)) + rng.normal(size=(5, *means.shape[1:-1], 2))
+    pixels[3] += 60
+    if kind == "lines":
+        pixels[4, 0] = pixels[4].mean(axis=0)  # a fragment
+        pixels[0] = pixels[0, ::-1]
+    features = ic.Features(points=pixels) if kind == "points" else ic.Features(segments=pixels)
+    return solid, view_of(features).observed, centred(POSE, solid)
+
+
+@pytest.mark.parametrize("kind", ["points", "lines"])
+@pytest.mark.parametrize("dependent", [False, True])
+def test_the_density_is_the_sum_over_all_assignments(kind, dependent, rng):
+    solid, seen, pose = tiny(kind, rng)
+    shape, affinities = shape_of(solid), affinities_of(transitions_of(solid), solid.weights) if dependent else None
+    density, table = Density(shape, seen, pose, affinities), naive.ratios(shape, seen, pose)
+    table[table < link.NEGLIGIBLE] = 0
+    terms = dict(naive.assignments(table, np.ones((3, 3)) if affinities is None else affinities))
+    total, responsibilities, successions = sum(terms.values()), np.zeros((5, 3)), np.zeros((3, 3))
+    for vector, term in terms.items():
+        for k, model in enumerate(vector):
+            if model is not None:
+                responsibilities[k, model] += term / total
+                if k and vector[k - 1] is not None:
+                    successions[vector[k - 1], model] += term / total
+    assert len(density.models) == np.count_nonzero(table) >= 7
+    assert density.score == pytest.approx(np.log(total) - solid.weights.sum())
+    assert density.responsibilities == pytest.approx(responsibilities[density.features, density.models], abs=1e-6)
+    before, now, probabilities = density.successions()
+    assert np.bincount(3 * before + now, probabilities, 9) == pytest.approx(successions.ravel(), abs=1e-6)
+
+
+def test_affinities_keep_the_density_normalised(blocks):
+    weights = blocks[1].weights
+    assert affinities_of(transitions_of(blocks[1]), weights) @ weights == pytest.approx(weights.sum())
+
+
+def cloud_case(rng):
+    solid = synthetic.cloud(70, rng)  # more than two vectors of lanes, and a rest
+    return solid, view_of(synthetic.observe(solid, POSE, rng, clutter=45)), centred(POSE, solid)
+
+
+def test_the_gates_lose_no_link_that_matters(rng):
+    solid, view, pose = cloud_case(rng)
+    density, table = Density(shape_of(solid), view.observed, pose), naive.ratios(shape_of(solid), view.observed, pose)
+    assert density.score == pytest.approx(np.log1p(table.sum(axis=1)).sum() - solid.weights.sum(), abs=0.1)
+
+
+def test_gradient_and_information_are_the_scores_derivatives(rng):
+    solid, view, pose = cloud_case(rng)
+
+    def at(step):
+        return Density(shape_of(solid), view.observed, naive.nudged(pose, step))
+
+    assert at(np.zeros(6)).gradient == pytest.approx(naive.slopes(lambda step: at(step).score, 6), rel=1e-4)
+    hessian = naive.slopes(lambda step: at(step).gradient, 6)
+    assert np.diag(at(np.zeros(6)).information) == pytest.approx(-np.diag(hessian), rel=0.02)
+    assert (np.diag(at(np.zeros(6)).curvature) > -1.03 * np.diag(hessian)).any()
+
+
+@pytest.mark.parametrize("kind", ["points", "lines"])
+def test_the_climb_ends_where_a_general_optimiser_does(kind, rng):
+    points = synthetic.cloud(24, rng).points
+    solid = ic.Solid(points) if kind == "points" else ic.Solid(edges=points.reshape(-1, 2, 3))
+    view, target = (
+        view_of(synthetic.observe(solid, POSE, rng)),
+        target_of(solid, ic.RigidSpace(CAMERA, (6, 13)), (6, 13)),
+    )
+    poses = naive.nudged(centred(POSE, solid), np.array([0.03, -0.03, 0.3, 0.05, -0.05, 0.03]))[None].copy()
+    score = cells._climbed(target, view, poses, np.array([6.0]), cells.Stage(25))[0]
+
+    def loss(step):
+        return -Density(target.shape, view.observed, naive.nudged(poses[0], step / 100)).score
+
+    assert score == pytest.approx(-loss(np.zeros(6)), abs=0.05)
+    assert score > max(-minimize(loss, np.zeros(6)).fun - 0.1, 30)
+
+
+def test_what_is_out_of_the_frame_is_not_missed(rng):
+    solid, pose = synthetic.cloud(40, rng), naive.nudged(POSE, np.array([2.9, 0, 0, 0, 0, 0]))
+    pixels = CAMERA.project(moved(solid.points, pose))
+    inside = pixels[pixels[:, 0] < 639.5]
+    density = Density(shape_of(solid), view_of(ic.Features(inside)).observed, centred(pose, solid))
+    assert 10 < len(inside) < 30
+    assert density.expected == pytest.approx(0.7 * len(inside))
+
+
+def test_a_clump_counts_once_towards_significance(rng):
+    solid = synthetic.cloud(10, rng)
+    pixels = CAMERA.project(moved(solid.points[:1], POSE)) + rng.normal(0, 0.7, (6, 2))
+    seen = view_of(ic.Features(np.vstack([pixels, rng.uniform(0, 480, (30, 2))]))).observed
+    density = Density(shape_of(solid), seen, centred(POSE, solid))
+    assert density.cautious_score < 5 < 20 < density.score
+
+
+def test_the_clutter_estimate_recovers_a_known_intensity(rng):
+    points = rng.uniform(0, 1000, (4000, 2))
+    assert np.mean(1 / point_intensity(points, np.ones(4000), 1e6)) == pytest.approx(250, rel=0.08)
+    lengths, angles = 16 * rng.random(4000) ** -0.5, rng.uniform(0, np.pi, 4000)
+    halves = lengths[:, None] / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
+    intensity = segment_intensity(np.stack([points - halves, points + halves], axis=1), 1e6)[0]
+    assert np.median(intensity / (0.004 / np.pi * 2 * 16**2 / lengths**4)) == pytest.approx(1, abs=0.15)
