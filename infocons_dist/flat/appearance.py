@@ -1,19 +1,28 @@
 """A template as the search sees it: patches of it at any pose and resolution."""
 
 import math
+from functools import cached_property
 
 import cv2
 import numpy as np
 
 from infocons_dist.flat.geometry import Doubles, affines_of, frozen
+from infocons_dist.flat.kernels.field import template_fields
 from infocons_dist.flat.kernels.patch import Floats, Grid, Look, grid_of, new_work, picture, view
 from infocons_dist.flat.pyramid import octaves_of
 from infocons_dist.flat.space import AffineSpace
 from infocons_dist.flat.template import Template
 
-BAND = Look(channels=1, blur=0.64, chroma=2.0, flatness=0.3, rim=0.5, far=1.0, efar=1.0, power=0.0)
+BAND = Look(channels=1, blur=0.55, chroma=0.5, flatness=0.04)
+EDGES = Look(channels=1, blur=0.3, chroma=3.0, flatness=0.03)
 MOST_SAMPLES = 1 << 20
 WIDEST_SPACING = 1.25  # in scene pixels, between the samples that give the final pose
+SMALLEST_OBJECT = 5  # scene pixels across
+
+
+def finest_spacing(extent: tuple[int, int], largest_scale: float) -> float:
+    """A template's own pixels, unless they are finer than any scene will show, or too many."""
+    return max(1.0, math.sqrt(math.prod(extent) / MOST_SAMPLES), 0.5 * WIDEST_SPACING / largest_scale)
 
 
 class Appearance:
@@ -24,7 +33,8 @@ class Appearance:
         self.channels = 1 if template.is_silhouette else min(channels, template.pixels.shape[2])
         self.is_silhouette = template.is_silhouette
         self.negatives = self.is_silhouette or space.polarity == "either"
-        self.scale = space.scale_for(cv2.boundingRect(template.solid.astype(np.uint8))[2])
+        low, high = space.scale_for(template.extent[0])
+        self.scale = (min(max(low, SMALLEST_OBJECT / math.sqrt(math.prod(template.extent))), high), high)
         pixels, mask, corner = (
             _with_outline(template) if template.is_silhouette else (template.pixels, template.mask, 0)
         )
@@ -32,10 +42,23 @@ class Appearance:
         self.extent = np.array([width, height], float)
         self.centre = np.array([left, top]) + (self.extent - 1) / 2 + corner
         self.side = math.sqrt(mask.sum())
-        self.finest = max(1.0, math.sqrt(width * height / MOST_SAMPLES), 0.5 * WIDEST_SPACING / self.scale[1])
+        self.finest = finest_spacing((width, height), high)
         pixels, mask = pixels[top : top + height, left : left + width], mask[top : top + height, left : left + width]
         self.skip = max(0, math.floor(math.log2(self.finest / 1.5)))
         self.octaves = frozen(octaves_of(pixels, None if mask.min() == 1 else mask, self.channels, self.skip))
+
+    @cached_property
+    def middle(self) -> Doubles:
+        """The centre of the object's detail, which a symmetry leaves in place."""
+        spacing = self.side / 32
+        band, weight = self.upright(spacing)
+        energy = np.square(band).sum(axis=0) * weight + 1e-12
+        offsets = np.indices(energy.shape)[::-1] - (np.array(energy.shape[::-1])[:, None, None] - 1) / 2
+        return np.asarray(spacing * (offsets * energy).sum(axis=(1, 2)) / energy.sum())
+
+    def spacing_for(self, side: float) -> float:
+        """The spacing that puts about `side` samples across the object, and no fewer than a third across a thin one."""
+        return max(min(self.side, 3 * float(self.extent.min())) / side, 0.8)
 
     def grid_at(self, spacing: float) -> Grid:
         width, height = np.maximum(np.round(self.extent / spacing), 1).astype(int).tolist()
@@ -48,20 +71,37 @@ class Appearance:
 
     def replicas(self, shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> Floats:
         """The weighted band, (n, channels, side, side), under the linear part of each pose, around `about`."""
-        affines = affines_of(shapes)
-        affines[..., :2], affines[..., 2] = spacing * np.linalg.inv(affines[..., :2]), about
-        channels, weights = self.patches(affines, grid_of(2 * radius + 3, 2 * radius + 3))
+        channels, weights = self.patches(*seen_as(shapes, spacing, radius, about))
         return (channels * weights[:, None])[..., 1:-1, 1:-1]
 
     def patches(self, template_from_grid: Doubles, grid: Grid, sharp: bool = False) -> tuple[Floats, Floats]:
-        affines = template_from_grid * 1.0
-        affines[..., 2] += (self.extent - 1) / 2
         work = new_work(grid)
-        out = np.empty((len(affines), self.channels + 1, work.shape[1]), np.float32)
-        look = BAND._replace(channels=self.channels, blur=0.0 if sharp else BAND.blur, rim=0.5 if sharp else BAND.rim)
-        view(self.octaves, affines / 2**self.skip, look, False, grid, work, out)
+        out = np.empty((len(template_from_grid), self.channels + 1, work.shape[1]), np.float32)
+        look = BAND._replace(channels=self.channels, blur=0.0 if sharp else BAND.blur)
+        view(self.octaves, self._in_octaves(template_from_grid), look, grid, work, out)
         planes = picture(out, grid)
         return planes[:, :-1], planes[:, -1]
+
+    def fields(self, template_from_grid: Doubles, grid: Grid) -> tuple[Floats, Floats]:
+        """The edge fields, (n, 2 * channels, height, width), and their weights."""
+        work = new_work(grid)
+        out = np.empty((len(template_from_grid), 2 * self.channels + 1, work.shape[1]), np.float32)
+        look = EDGES._replace(channels=self.channels)
+        template_fields(self.octaves, self._in_octaves(template_from_grid), look, grid, work, out)
+        planes = picture(out, grid)
+        return planes[:, :-1], planes[:, -1]
+
+    def _in_octaves(self, template_from_grid: Doubles) -> Doubles:
+        affines = template_from_grid * 1.0
+        affines[..., 2] += (self.extent - 1) / 2
+        return np.ascontiguousarray(affines / 2**self.skip)
+
+
+def seen_as(shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> tuple[Doubles, Grid]:
+    """The maps to a template, and their square grid, that show it under the linear part of each pose."""
+    affines = affines_of(shapes)
+    affines[..., :2], affines[..., 2] = spacing * np.linalg.inv(affines[..., :2]), about
+    return affines, grid_of(2 * radius + 3, 2 * radius + 3)
 
 
 def _with_outline(template: Template) -> tuple[Floats, Floats, int]:

@@ -7,11 +7,13 @@ import numpy as np
 from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.evidence import resolved
 from infocons_dist.flat.geometry import Doubles
-from infocons_dist.flat.kernels.climb import Effort
+from infocons_dist.flat.halving import STILL
+from infocons_dist.flat.kernels.climb import CLEAN, Effort
 from infocons_dist.flat.kernels.patch import Octaves
 from infocons_dist.flat.ladder import Candidates
 
-EXACT = Effort(steps=12, tolerance=0.01, damping=1e-5)
+EXACT = Effort(steps=12, tolerance=0.02, damping=1e-5, misfit=1.0)
+NEARLY = Effort(steps=2, tolerance=0.03, damping=1e-5)
 
 
 class Estimates(NamedTuple):
@@ -21,21 +23,27 @@ class Estimates(NamedTuple):
 
 
 def estimate(catalogue: Catalogue, scene: Octaves, candidates: Candidates) -> Estimates:
-    ladders, sharp, band = catalogue.ladders, candidates.copy(), candidates.copy()
-    finest = ladders.bands[band["model"], np.count_nonzero(resolved(ladders, band), axis=1) - 1]
-    by_band = _covariances(
-        catalogue, band, ladders.climb(scene, band, finest, EXACT._replace(steps=2, tolerance=0.03), measure=True)
-    )
-    by_pixel = _covariances(
-        catalogue, sharp, ladders.climb(scene, sharp, ladders.sharp_rungs(sharp), EXACT, measure=True)
-    )
-    metric = displacement_metric(catalogue.footprints.extents[band["model"]])
-    better = np.einsum("nii,ni->n", by_pixel, metric) <= np.einsum("nii,ni->n", by_band, metric)
-    return Estimates(
-        np.where(better[:, None], sharp["pose"], band["pose"]),
-        sharp["score"],
-        np.where(better[:, None, None], by_pixel, by_band),
-    )
+    """Pixel for pixel, which is best in sensor noise, or on the finest band if uneven light makes that the surer."""
+    ladders, starts = catalogue.ladders, _canonical(catalogue, candidates.copy())
+    found, rungs = starts.copy(), ladders.sharp_rungs(starts)
+    covariances = _covariances(catalogue, found, ladders.climb(scene, found, rungs, EXACT, measure=True))
+    if len(poor := np.flatnonzero(found["score"] * found["sign"] < CLEAN)):
+        band = starts.take(poor)
+        finest = ladders.bands[band["model"], np.count_nonzero(resolved(ladders, band), axis=1) - 1]
+        by_band = _covariances(catalogue, band, ladders.climb(scene, band, finest, NEARLY, measure=True))
+        metric = displacement_metric(catalogue.footprints.extents[band["model"]])
+        surer = np.einsum("nii,ni->n", by_band - covariances[poor], metric) < 0
+        ladders.climb(scene, band, np.where(surer, rungs[poor], -1), STILL)  # for the score
+        found[poor[surer]], covariances[poor[surer]] = band[surer], by_band[surer]
+    return Estimates(_canonical(catalogue, found)["pose"], found["score"], covariances)
+
+
+def _canonical(catalogue: Catalogue, candidates: Candidates) -> Candidates:
+    for model in set(candidates["model"].tolist()):
+        if (symmetry := catalogue.symmetries[model]).order != 1:
+            own = candidates["model"] == model
+            candidates["pose"][own] = symmetry.canonical(candidates["pose"][own], catalogue.space)
+    return candidates
 
 
 def displacement_metric(extents: Doubles) -> Doubles:

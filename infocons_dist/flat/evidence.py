@@ -1,10 +1,8 @@
-"""From a candidate's agreement in each band to how surely the object is there.
+"""From a candidate's closeness in each band to how surely the object is there.
 
 In a band with n independent values, a correlation r is more likely under the object than under clutter by
 -n/2 log(1 - r^2), and clutter reaches it about that rarely. Bands an octave apart are nearly independent, so they add.
 """
-
-import math
 
 import numpy as np
 
@@ -13,7 +11,8 @@ from infocons_dist.flat.kernels.climb import BANDS
 from infocons_dist.flat.ladder import Candidates, Ladders
 
 CLOSEST_SPACING = 0.5  # scene pixels; a band finer than this holds only interpolation
-BEST_FIT = 0.002  # the least unexplained share that counts, so that an exact copy has finite evidence
+# Independent values for each sample of luminance and of chroma, where one class is weighed against another.
+VALUES_PER_SAMPLE = np.array([0.1, 0.0, 0.01])
 
 
 def resolved(ladders: Ladders, candidates: Candidates) -> Doubles:
@@ -24,20 +23,18 @@ def resolved(ladders: Ladders, candidates: Candidates) -> Doubles:
     return np.asarray(shares)
 
 
-def _per_value(ladders: Ladders, candidates: Candidates) -> Doubles:
-    unexplained = 1 - (1 - BEST_FIT) * np.maximum(candidates["agreement"][:, :BANDS], 0) ** 2
-    return np.asarray(-0.5 * np.log(unexplained) * candidates["visible"][:, :BANDS] * resolved(ladders, candidates))
+def terms(ladders: Ladders, candidates: Candidates) -> Doubles:
+    """(n, bands, kinds of closeness): what each adds to the evidence."""
+    shown = resolved(ladders, candidates)[..., None]
+    return np.asarray(candidates["closeness"][:, :BANDS] * shown * ladders.freedom[candidates["model"]])
 
 
 def evidence(ladders: Ladders, candidates: Candidates) -> Doubles:
-    """Minus the log of the chance that clutter looks this much like the template, at one pose."""
-    return np.asarray((_per_value(ladders, candidates) * ladders.freedom[candidates["model"]]).sum(axis=1))
+    """How unlikely clutter is to look this much like the template, at one pose."""
+    return np.asarray(terms(ladders, candidates).sum(axis=(1, 2)))
 
 
 def log_ratio(ladders: Ladders, candidates: Candidates) -> Doubles:
-    """The log likelihood ratio against clutter. It counts samples, not complexity, so all classes get like terms."""
-    return np.asarray(0.1 * (_per_value(ladders, candidates) * ladders.samples[candidates["model"]]).sum(axis=1))
-
-
-def significance(ladders: Ladders, candidates: Candidates, trials: float) -> Doubles:
-    return (0.6 * evidence(ladders, candidates) - math.log(trials)) / math.log(10)
+    """The log likelihood ratio against clutter. It counts samples, not complexity, so no class has an edge."""
+    samples = resolved(ladders, candidates) * ladders.samples[candidates["model"]]
+    return np.asarray((candidates["closeness"][:, :BANDS] @ VALUES_PER_SAMPLE * samples).sum(axis=1))

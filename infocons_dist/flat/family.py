@@ -1,6 +1,7 @@
 """Flat objects as a Finder sees them."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
 from os import PathLike
 from typing import Any
 
@@ -8,14 +9,19 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.files.images import read_image
+from infocons_dist.flat.calibration import MOST_SCENES, learned_clutter
 from infocons_dist.flat.catalogue import Catalogue
+from infocons_dist.flat.clutter import Clutter
 from infocons_dist.flat.geometry import Doubles
+from infocons_dist.flat.learning import Boxes, learned_templates
+from infocons_dist.flat.limits import check_templates
 from infocons_dist.flat.pixels import as_array, split_alpha
 from infocons_dist.flat.pose import FlatPose
 from infocons_dist.flat.problem import FlatProblem
 from infocons_dist.flat.space import AffineSpace
 from infocons_dist.flat.template import Template
-from infocons_dist.search.errors import InputError
+from infocons_dist.search.examples import Example
+from infocons_dist.search.family import Arrays
 from infocons_dist.search.match import Query
 
 
@@ -23,18 +29,36 @@ class FlatFamily:
     kind = "flat"
     pose_fields: tuple[str, ...] = FlatPose._fields
 
-    def __init__(self, templates: Sequence[Template], space: AffineSpace, log_priors: Doubles) -> None:
-        for model in templates:
-            if not isinstance(model, Template):
-                raise InputError(f"an AffineSpace takes templates, not {model!r}")
-        self._colour = Catalogue(templates, space, log_priors, channels=3)
-        self._grey = self._colour if self._colour.channels == 1 else Catalogue(templates, space, log_priors, channels=1)
+    def __init__(self, templates: Sequence[Template], space: AffineSpace, log_priors: Doubles, learned: Arrays) -> None:
+        check_templates(templates, space)
+        natural = Clutter.natural(len(templates))
+        clutter = Clutter.from_data(learned, len(templates)) if learned else natural
+        self._colour = self._grey = Catalogue(templates, space, log_priors, clutter, channels=3)
+        if self._colour.channels > 1:  # clutter that was learned in colour says little about grey scenes
+            self._grey = Catalogue(templates, space, log_priors, natural, channels=1)
 
     def read(self, scene: Any) -> NDArray[Any]:
         return read_image(scene) if isinstance(scene, str | PathLike) else as_array(scene)
 
     def problem(self, scene: NDArray[Any], query: Query) -> FlatProblem:
         return FlatProblem(self._grey if split_alpha(scene)[0].shape[2] == 1 else self._colour, scene, query)
+
+    def learn(self, examples: Sequence[Example]) -> tuple[Sequence[Template], Arrays]:
+        old = self._colour
+        templates = learned_templates(old, self._read_all([example for example in examples if example[1]]))
+        counts = np.array(
+            [sum(label == each.label for _, boxes in examples for label, _ in boxes) for each in templates]
+        )
+        priors = np.log((counts + 1) / (counts + 1).sum())
+        new = Catalogue(templates, old.space, priors, Clutter.natural(len(templates)), channels=3)
+        surveyed = self._read_all(examples[:: math.ceil(len(examples) / MOST_SCENES)])
+        in_kind = (each for each in surveyed if split_alpha(each[0])[0].shape[2] >= new.channels)
+        clutter = learned_clutter(new, in_kind, counts)
+        return templates, clutter.data if clutter else {}
+
+    def _read_all(self, examples: Sequence[Example]) -> Iterator[tuple[NDArray[Any], Boxes]]:
+        models = {template.label: model for model, template in enumerate(self._colour.templates)}
+        return ((self.read(scene), [(models[label], box) for label, box in boxes]) for scene, boxes in examples)
 
     def outline(self, model: int, matrix: Doubles) -> list[Doubles]:
         matrix = np.asarray(matrix)

@@ -18,6 +18,7 @@ class Footprints:
 
     def __init__(self, templates: Sequence[Template], appearances: Sequence[Appearance]) -> None:
         self.extents = np.array([appearance.extent for appearance in appearances])
+        self.radii = np.hypot(*self.extents.T) / np.sqrt(12)  # the root mean square distance from the centre
         self.maps = np.array([_map(*pair) for pair in zip(templates, appearances, strict=True)])
         self.points = np.array([_points(covered) for covered in self.maps]) * self.extents[:, None]
         self.areas = np.array([float(template.solid.sum()) for template in templates])
@@ -38,7 +39,7 @@ class Footprints:
 
 def _map(template: Template, appearance: Appearance) -> NDArray[np.bool_]:
     size, centre = tuple(appearance.extent.astype(int).tolist()), tuple((appearance.centre + 64).tolist())
-    padded = cv2.copyMakeBorder(template.solid.astype(np.uint8) * 255, 64, 64, 64, 64, cv2.BORDER_CONSTANT)
+    padded = np.pad(template.solid.astype(np.uint8) * 255, 64)
     coarse = cv2.resize(cv2.getRectSubPix(padded, size, centre), (MAP, MAP), interpolation=cv2.INTER_AREA)
     return np.asarray(coarse > coarse.max() // 4)
 

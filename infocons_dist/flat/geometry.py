@@ -35,6 +35,11 @@ def compose(outer: Doubles, inner: Doubles) -> Doubles:
     return both
 
 
+def displacements(moves: Doubles) -> Doubles:
+    """Displacements p, as kernels/fit.py defines them, as (n, 2, 3) maps."""
+    return moves[:, [2, 3, 0, 4, 5, 1]].reshape(-1, 2, 3)
+
+
 def angle_near(angles: Doubles, centre: float) -> Doubles:
     return (angles - centre + np.pi) % (2 * np.pi) + centre - np.pi
 

@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import BAND, WIDEST_SPACING, Appearance
 from infocons_dist.flat.geometry import Doubles
 from infocons_dist.flat.kernels.climb import BANDS, CANDIDATE, RUNG, Effort, climb, new_scratch
@@ -18,6 +19,9 @@ from infocons_dist.flat.space import AffineSpace
 
 Candidates = NDArray[Any]  # CANDIDATE records
 
+COARSEST_SIDE = 13  # samples across the object
+DISCOUNT = 0.6  # clutter is made of contours, so its values are less independent than its spectrum says
+
 _SLOPE = np.array([[1, -8, 0, 8, -1]], np.float32) / 12
 
 
@@ -26,14 +30,10 @@ class Rung:
     header: NDArray[Any]  # one RUNG record
     planes: Floats  # as kernels/fit.py reads them
 
-    @property
-    def information(self) -> Doubles:
-        """The Fisher information of a displacement, over the energy: the paper's bandwidth matrix."""
-        return np.asarray(self.header["information"] / self.header["samples"])
 
-
-def spacings(appearance: Appearance, coarsest: float) -> list[float]:
+def spacings(appearance: Appearance) -> list[float]:
     """Halving, down to the template's own pixels or the finest that the scene can show."""
+    coarsest = appearance.spacing_for(COARSEST_SIDE)
     found = [coarsest]
     while found[-1] / 2 > 1.3 * appearance.finest:
         found.append(found[-1] / 2)
@@ -80,19 +80,25 @@ def _information(planes: Floats, channels: int, grid: Grid) -> Doubles:
     return scratch.matrices[0, :6, :6]
 
 
-def freedom_of(rung: Rung) -> float:
-    """How many independent values the rung holds: its area over its coherence area (the paper's section 5).
-
-    The coherence area is the integral of the squared autocorrelation, which makes a straight edge or a regular pattern
-    count for little. Only the area that has detail is counted.
-    """
+def freedom_of(rung: Rung) -> tuple[float, float, float]:
+    """How many independent values stand behind each kind of closeness. The whole and its parts share the luminance."""
     width, height = rung.header["grid"][:2]
     layers = (rung.planes[1::4] * rung.planes[0])[:, : width * height].reshape(-1, height, width)
-    size = [cv2.getOptimalDFTSize(int(side)) for side in (height, width)]
+    luminance, chroma = _freedom(layers[:1]), _freedom(layers[1:]) if len(layers) > 1 else 0.0
+    return luminance * (1 - 0.6), luminance * 0.6, chroma * 1.0
+
+
+def _freedom(layers: Floats) -> float:
+    """The area with detail over the coherence area (the paper's section 5), discounted for the order in real clutter.
+
+    The coherence area is the integral of the squared autocorrelation, which makes a straight edge or a regular pattern
+    count for little.
+    """
+    size = [cv2.getOptimalDFTSize(int(side)) for side in layers.shape[1:]]
     power = (np.abs(np.fft.rfft2(layers, size)) ** 2).sum(axis=0, dtype=float)
     coherence = (power**2).mean() / max(power.mean() ** 2, 1e-30)
     energy = cv2.blur(np.square(layers).sum(axis=0), (5, 5), borderType=cv2.BORDER_CONSTANT).astype(float)
-    return float(energy.sum() ** 2 / max((energy**2).sum() * coherence, 1e-30))
+    return float((energy.sum() ** 2 / max((energy**2).sum() * coherence, 1e-30)) ** DISCOUNT)
 
 
 def bounds_of(appearance: Appearance, space: AffineSpace) -> dict[str, Any]:
@@ -105,11 +111,11 @@ def bounds_of(appearance: Appearance, space: AffineSpace) -> dict[str, Any]:
 class Ladders:
     """The rungs of all models, packed for the kernel. Tables have a row a model, and -1 where it has no more rungs."""
 
-    def __init__(self, appearances: Sequence[Appearance], coarsest: Sequence[float], space: AffineSpace) -> None:
-        ladders = [spacings(*pair) for pair in zip(appearances, coarsest, strict=True)]
+    def __init__(self, appearances: Sequence[Appearance], space: AffineSpace) -> None:
+        ladders = [spacings(appearance) for appearance in appearances]
         self.bands = np.full((len(ladders), BANDS), -1)
         self.sharp = np.full((len(ladders), max(map(len, ladders))), -1)
-        self.freedom = np.zeros(self.bands.shape)
+        self.freedom = np.zeros((*self.bands.shape, 3))
         rungs: list[Rung] = []
         for model, (appearance, ladder) in enumerate(zip(appearances, ladders, strict=True)):
             first = len(rungs)
@@ -126,7 +132,7 @@ class Ladders:
                     rung.header[name] = bound
         self.rungs = np.array([rung.header for rung in rungs])
         self.rungs["offset"] = np.cumsum([0, *(rung.planes.size for rung in rungs[:-1])])
-        self.planes = np.concatenate([rung.planes.ravel() for rung in rungs])
+        self.planes = np.concatenate([*(rung.planes.ravel() for rung in rungs), np.zeros(MOST_LANES, np.float32)])
         self.spacing = np.where(self.bands < 0, 0, self.rungs["spacing"][self.bands])
         self.samples = np.where(self.bands < 0, 0, self.rungs["samples"][self.bands])
 
@@ -157,3 +163,8 @@ def candidates_of(poses: Doubles, models: NDArray[np.int64] | int, signs: Double
     candidates = np.zeros(len(poses), CANDIDATE)
     candidates["pose"], candidates["model"], candidates["sign"] = poses, models, signs
     return candidates
+
+
+def joined(parts: list[Candidates]) -> Candidates:
+    # As raw bytes: NumPy would copy field by field.
+    return np.concatenate([part.view(np.uint8) for part in parts] or [np.empty(0, np.uint8)]).view(CANDIDATE)

@@ -1,4 +1,4 @@
-"""Where the search starts: its resolution and its steps, both read from the template's Fisher information."""
+"""Where the search starts: steps in shape and scale, read from the template's Fisher information."""
 
 import math
 from functools import cache
@@ -6,18 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infocons_dist.flat.appearance import Appearance
 from infocons_dist.flat.geometry import Doubles
-from infocons_dist.flat.ladder import Rung, freedom_of, rung_of
 from infocons_dist.flat.space import AffineSpace
 
-SIDES = (13.0, 15.5, 18.5, 22.0)  # samples across an object in the scan; the cost grows with about the sixth power
-ENOUGH_FREEDOM = 0.0
 STEP = 1.0  # in coherence scales
-WIDEST_STEP = 0.4
-
-# The displacements p (kernels/fit.py) of a unit change in angle, log scale, a and b.
-GENERATORS = np.array([[0, 1, -1, 0], [1, 0, 0, 1], [1, 0, 0, -1], [0, 1, 1, 0]], float)
+WIDEST_STEP = 0.25
 
 
 class Steps(NamedTuple):
@@ -26,20 +19,10 @@ class Steps(NamedTuple):
     stretch: float
 
 
-def scan_spacing(appearance: Appearance) -> float:
-    """The coarsest spacing at which the template is still complex enough to stand out from clutter."""
-    for side in SIDES:
-        spacing = max(min(appearance.side, 3 * appearance.extent.min()) / side, 0.8)
-        if freedom_of(rung_of(appearance, spacing)) >= ENOUGH_FREEDOM:
-            break
-    return spacing
-
-
-def steps_of(rung: Rung) -> Steps:
+def steps_of(information: Doubles) -> Steps:
     """Multiples of the coherence scales (Eq. 8), given that the scan tries every position."""
-    shift, cross, linear = rung.information[:2, :2], rung.information[:2, 2:], rung.information[2:, 2:]
-    left = linear - cross.T @ np.linalg.solve(shift + 1e-6 * np.eye(2), cross)
-    angle, scale, a, b = np.maximum(np.diag(GENERATORS @ left @ GENERATORS.T), 1e-9)
+    shift, cross, linear = information[:2, :2], information[:2, 2:], information[2:, 2:]
+    angle, scale, a, b = np.maximum(np.diag(linear - cross.T @ np.linalg.solve(shift + 1e-6 * np.eye(2), cross)), 1e-9)
     return Steps(*np.minimum(STEP / np.sqrt([angle, scale * 1.0, 1.0 * (a + b) / 2]), WIDEST_STEP).tolist())
 
 

@@ -48,10 +48,10 @@ class AffineSpace:
         if self.polarity not in ("same", "either"):
             raise InputError(f"polarity must be 'same' or 'either', not {self.polarity!r}")
 
-    def prepare(self, models: Sequence[Any], log_priors: Any) -> "FlatFamily":
+    def prepare(self, models: Sequence[Any], log_priors: Any, learned: Mapping[str, Any] | None = None) -> "FlatFamily":
         from infocons_dist.flat.family import FlatFamily  # loads the kernels
 
-        return FlatFamily(models, self, log_priors)
+        return FlatFamily(models, self, log_priors, learned or {})
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> Self:

@@ -62,6 +62,12 @@ class Template:
         return self.mask >= 0.5
 
     @cached_property
+    def extent(self) -> tuple[int, int]:
+        """The width and height of the object's box."""
+        _, _, width, height = cv2.boundingRect(self.solid.astype(np.uint8))
+        return width, height
+
+    @cached_property
     def contours(self) -> list[NDArray[np.float64]]:
         """Closed polygons along the edge of the object's pixels."""
         doubled = np.repeat(np.repeat(self.solid.astype(np.uint8), 2, axis=0), 2, axis=1)
@@ -79,7 +85,7 @@ class Template:
         return hashlib.sha256(str(self.pixels.shape).encode() + self.pixels.tobytes() + self.mask.tobytes()).hexdigest()
 
     def _check(self) -> None:
-        _, _, width, height = cv2.boundingRect(self.solid.astype(np.uint8))
+        width, height = self.extent
         if min(width, height) < SMALLEST_SIDE or self.solid.sum() < FEWEST_PIXELS:
             needs = f"{SMALLEST_SIDE} pixels a side and {FEWEST_PIXELS} in all"
             raise InputError(f"it is too small at {width}x{height}: it needs {needs}")

@@ -15,6 +15,7 @@ from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.compiled.lanes import LANES, load, store
 from infocons_dist.flat.kernels import fit as fitting
 from infocons_dist.flat.kernels.fit import Doubles, Fit
+from infocons_dist.flat.kernels.parts import TABLE, closeness, distrust, tabulate
 from infocons_dist.flat.kernels.patch import LOOK, OCTAVES, WEIGHT, Floats, Grid, Look, Octaves, band_pass, look_at
 
 RUNG = np.dtype(
@@ -32,40 +33,46 @@ RUNG = np.dtype(
         ("stretch", "f8"),  # bound of hypot(a, b)
     ]
 )
-BANDS = 4  # band-passed rungs, at most; they decide whether an object is there, and a sharp one where exactly
+BANDS = 3  # band-passed rungs, at most; they decide whether an object is there, and a sharp one where exactly
 CANDIDATE = np.dtype(
     [
         ("pose", "f8", 6),
         ("model", "i8"),
         ("sign", "f8"),  # -1 for the template's negative
         ("score", "f8"),  # on the rung climbed last
-        ("agreement", "f4", BANDS + 1),  # for each slot
-        ("visible", "f4", BANDS + 1),  # the share of the rung that lies on pixels of the scene
+        ("closeness", "f4", (BANDS + 1, 3)),  # for each slot: of luminance, of its parts and of chroma (parts.py)
     ]
 )
 LEAST_VISIBLE = 0.4
+CLEAN = 0.95  # with a lower score, the object differs from the template by more than noise
+USUAL_IN_BANDS, USUAL_IN_PIXELS = 1.3, 2.5  # a part whose residual is more than this times the median is trusted less
 
 
 class Scratch(NamedTuple):
     work: Floats
     sums: Floats
     matrices: Doubles
+    parts: Doubles
 
 
 class Effort(NamedTuple):
     steps: int
     tolerance: float  # a step that moves samples by less than this ends the climb
     damping: float
+    hopeless: float = 0.0  # so does a closeness under this for each step taken
+    misfit: float = 0.0  # the tolerance grows by this times 1 - score: a poor fit has no precise pose to find
 
 
-SCRATCH = types.NamedTuple([writes("f4", 2), writes("f4"), writes("f8", 3)], Scratch)
-EFFORT = types.NamedTuple([types.int64, types.float64, types.float64], Effort)
+SCRATCH = types.NamedTuple([writes("f4", 2), writes("f4"), writes("f8", 3), writes("f8", 3)], Scratch)
+EFFORT = types.NamedTuple([types.int64, *[types.float64] * 4], Effort)
 _INFORMATION, _MOTION, _NORMAL, _VECTORS = range(4)
 _PULL, _CHANGE, _BEST, _PRODUCT = range(4)
 
 
 def new_scratch(work: Floats) -> Scratch:
-    return Scratch(work, np.empty(fitting.SUMS, np.float32), np.zeros((4, fitting.COLUMNS, fitting.COLUMNS)))
+    return Scratch(
+        work, np.empty(fitting.SUMS, np.float32), np.zeros((4, fitting.COLUMNS, fitting.COLUMNS)), np.empty(TABLE)
+    )
 
 
 @step
@@ -154,12 +161,13 @@ def _confine(pose: Doubles, rung: Any) -> None:
 
 
 @step
-def _compare(octaves: Octaves, planes: Floats, rung: Any, look: Look, affine: Any, grid: Grid, work: Floats) -> Fit:
-    look_at(octaves, affine, look, grid, work)
+def _compare(octaves: Octaves, planes: Floats, rung: Any, look: Look, pose: Doubles, grid: Grid, work: Floats) -> Fit:
+    (xu, xv, yu, yv), spacing = _linear(pose), rung.spacing
+    look_at(octaves, (xu * spacing, xv * spacing, pose[0], yu * spacing, yv * spacing, pose[1]), look, grid, work)
     for at in range(grid.start, grid.end, LANES):
         store(work[WEIGHT], at, load(work[WEIGHT], at) * load(planes, at - grid.start))
     if rung.slot < BANDS:
-        band_pass(look, octaves.faintest, False, grid, work)
+        band_pass(look, octaves.faintest, grid, work)
     return fitting.fit(planes, rung.channels, grid, work)
 
 
@@ -190,6 +198,51 @@ def _find_change(pose: Doubles, rung: Any, response: float, damping: float, matr
 
 
 @step
+def _linearise(planes: Floats, rung: Any, found: Fit, sign: float, anew: bool, grid: Grid, scratch: Scratch) -> float:
+    """Fill in the pull of the parts that can be trusted, and if `anew` their information. Returns the response."""
+    work, matrices = scratch.work, scratch.matrices
+    if distrust(sign, USUAL_IN_PIXELS if rung.slot == BANDS else USUAL_IN_BANDS, grid, work, scratch.parts):
+        found = fitting.fit(planes, rung.channels, grid, work)
+    forward = rung.slot == BANDS and abs(found.score) < CLEAN
+    if forward:
+        fitting.ascent(planes, rung.channels, found, grid, work, matrices[_VECTORS, _PULL])
+    fitting.subtract(planes, rung.channels, found, grid, work)
+    fitting.pull(planes, rung.channels, grid, work, matrices[_VECTORS, _PRODUCT if forward else _PULL])
+    if anew and found.samples < 0.95 * rung.samples:
+        fitting.information(planes, rung.channels, grid, work, scratch.sums, matrices[_INFORMATION])
+    elif anew:
+        for i in range(6):
+            for j in range(6):
+                matrices[_INFORMATION, i, j] = rung.information[i, j]
+    return _response(found, rung, sign)
+
+
+@step
+def _measure(rung: Any, response: float, grid: Grid, scratch: Scratch, out: Doubles) -> None:
+    information = scratch.matrices[_INFORMATION]
+    noise = fitting.noise(rung.channels, information[0, 0] + information[1, 1], grid, scratch.work) / response**2
+    for i in range(6):
+        for j in range(6):
+            out[i, j] = information[i, j] / max(noise, 1e-10)
+
+
+@step
+def _judge(
+    planes: Floats, rung: Any, found: Fit, sign: float, grid: Grid, scratch: Scratch
+) -> tuple[float, float, float]:
+    tabulate(planes, rung.channels, found.softness, grid, scratch.work, scratch.parts)
+    visible = found.samples / rung.samples
+    share = visible if visible >= LEAST_VISIBLE else 0.0
+    whole, parts = closeness(scratch.parts[0], sign)
+    return share * whole, share * parts, share * closeness(scratch.parts[1], sign)[0]
+
+
+@step
+def _height(close: Any, look: Look) -> float:
+    return float((close[0] + close[1]) / 2 + close[2] * look.chroma**2)
+
+
+@step
 def _climb_one(
     octaves: Octaves,
     planes: Floats,
@@ -199,50 +252,36 @@ def _climb_one(
     candidate: Any,
     scratch: Scratch,
     out: Doubles,
-) -> None:
+) -> bool:
+    """Returns whether the last step had to be taken back."""
     grid = Grid(rung.grid[0], rung.grid[1], rung.grid[2], rung.grid[3])
-    pose, work, matrices, spacing = candidate.pose, scratch.work, scratch.matrices, rung.spacing
-    change, best, slot = matrices[_VECTORS, _CHANGE], matrices[_VECTORS, _BEST], rung.slot
-    candidate.score, candidate.agreement[slot], candidate.visible[slot] = 0.0, 0.0, 0.0
+    pose, matrices, own = candidate.pose, scratch.matrices, candidate.closeness[rung.slot]
+    change, best = matrices[_VECTORS, _CHANGE], matrices[_VECTORS, _BEST]
+    # Interpolation ripples a sharp rung's fit, but not its pull, which therefore has the last word.
+    slack = 0.002 if rung.slot < BANDS else 0.2
     _confine(pose, rung)
     for count in range(effort.steps + 1):
-        linear = _linear(pose)
-        affine = (linear[0] * spacing, linear[1] * spacing, pose[0], linear[2] * spacing, linear[3] * spacing, pose[1])
-        found = _compare(octaves, planes, rung, look, affine, grid, work)
-        visible = found.samples / rung.samples
-        agreement = candidate.sign * found.agreement if visible >= LEAST_VISIBLE else -1.0
-        # Interpolation ripples a sharp rung's agreement, but not its pull, which therefore has the last word.
-        if count and 1 - agreement > (1 - candidate.agreement[slot]) * (1.02 if slot < BANDS else 1.5):
+        found = _compare(octaves, planes, rung, look, pose, grid, scratch.work)
+        close = _judge(planes, rung, found, candidate.sign, grid, scratch)
+        if count and _height(close, look) < _height(own, look) - slack:
             for k in range(6):
                 pose[k] = best[k]
-            return
-        candidate.score, candidate.agreement[slot], candidate.visible[slot] = found.score, agreement, visible
-        if agreement <= 0 or (count == effort.steps and not out.size):
-            return
-        fitting.subtract(planes, rung.channels, found, grid, work)
-        fitting.pull(planes, rung.channels, grid, work, matrices[_VECTORS, _PULL])
-        if visible < 0.95:
-            fitting.information(planes, rung.channels, grid, work, scratch.sums, matrices[_INFORMATION])
-        else:
-            for i in range(6):
-                for j in range(6):
-                    matrices[_INFORMATION, i, j] = rung.information[i, j]
-        response = _response(found, rung, candidate.sign)
-        _motion(pose, linear, spacing, matrices[_MOTION])
+            return True
+        candidate.score, own[0], own[1], own[2] = found.score, close[0], close[1], close[2]
+        if _height(close, look) <= effort.hopeless * count or (count == effort.steps and not out.size):
+            break
+        response = _linearise(planes, rung, found, candidate.sign, count % 3 == 0, grid, scratch)
+        _motion(pose, _linear(pose), rung.spacing, matrices[_MOTION])
         moved = _find_change(pose, rung, response, effort.damping, matrices)
         for k in range(6):
             best[k] = pose[k]
-            pose[k] += change[k] * min(1.0, 1 / max(moved, 1e-30))
+            pose[k] += change[k] * min(1.0, 1 / max(moved, 1e-30)) * (count < effort.steps)
         _confine(pose, rung)
-        done = moved < effort.tolerance or count == effort.steps
-        if out.size and (done or count == 0):
-            information = matrices[_INFORMATION]
-            noise = fitting.pull_energy(grid, work) / (information[0, 0] + information[1, 1]) / response**2
-            for i in range(6):
-                for j in range(6):
-                    out[i, j] = information[i, j] / max(noise, 1e-10)
-        if done:
-            return
+        if moved < effort.tolerance + effort.misfit * (1 - abs(found.score)) or count == effort.steps:
+            if out.size:
+                _measure(rung, response, grid, scratch, out)
+            break
+    return False
 
 
 @kernel(OCTAVES, reads("f4"), reads(RUNG), LOOK, EFFORT, writes(CANDIDATE), reads("i8"), SCRATCH, writes("f8", 3))
@@ -265,14 +304,7 @@ def climb(
         if wanted[index] < 0:
             continue
         rung = rungs[wanted[index]]
-        own = Look(
-            rung.channels,
-            look.blur * (rung.slot < BANDS),
-            look.chroma,
-            look.flatness,
-            0.5,
-            look.far,
-            look.efar,
-            look.power,
-        )
-        _climb_one(octaves, planes[rung.offset :], rung, own, effort, candidates[index], scratch, precisions[index])
+        own = Look(rung.channels, look.blur * (rung.slot < BANDS), look.chroma, look.flatness)
+        candidate, own_planes, out = candidates[index], planes[rung.offset :], precisions[index]
+        if _climb_one(octaves, own_planes, rung, own, effort, candidate, scratch, out) and out.size:
+            _climb_one(octaves, own_planes, rung, own, Effort(0, 0.0, 0.0, 0.0, 0.0), candidate, scratch, out)

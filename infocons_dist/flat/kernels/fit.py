@@ -13,7 +13,17 @@ from numpy.typing import NDArray
 
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.compiled.lanes import LANES, MOST_LANES, Lanes, load, splat, store, total
-from infocons_dist.flat.kernels.patch import ENERGY, GRID, SPARE, WEIGHT, Floats, Grid, box_sum, coordinates
+from infocons_dist.flat.kernels.patch import (
+    ENERGY,
+    GRID,
+    SPARE,
+    WEIGHT,
+    Floats,
+    Grid,
+    box_sum,
+    clear_guards,
+    coordinates,
+)
 
 Doubles = NDArray[np.float64]
 
@@ -26,7 +36,6 @@ SUMS = (COLUMNS * (COLUMNS + 3) // 2) * MOST_LANES
 
 class Fit(NamedTuple):
     score: float  # the correlation coefficient of the patch and the rung (Betke and Makris, Eq. 25)
-    agreement: float  # the same after softening the rung
     gain: float
     softness: float
     samples: float  # the sum of the weights
@@ -34,7 +43,7 @@ class Fit(NamedTuple):
 
 
 @step
-def _of(rung: Floats, grid: Grid, channel: int, kind: int, at: int) -> Lanes:
+def layer(rung: Floats, grid: Grid, channel: int, kind: int, at: int) -> Lanes:
     return load(rung, (channel * PER_CHANNEL + kind) * (grid.end - grid.start) + at - grid.start)
 
 
@@ -62,7 +71,7 @@ def fit(rung: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
         s_s = s_t = s_l = t_t = t_l = l_l = t_sum = l_sum = splat(0)
         for at in range(grid.start, grid.end, LANES):
             w, s = load(weight, at), load(patch, at)
-            t, lap = _of(rung, grid, channel, VALUE, at), _of(rung, grid, channel, LAPLACIAN, at)
+            t, lap = layer(rung, grid, channel, VALUE, at), layer(rung, grid, channel, LAPLACIAN, at)
             ws, wt, wl = w * s, w * t, w * lap
             s_s, s_t, s_l, t_t, t_l = s_s + ws * s, s_t + ws * t, s_l + ws * lap, t_t + wt * t, t_l + wt * lap
             l_l, t_sum, l_sum = l_l + wl * lap, t_sum + wt, l_sum + wl
@@ -72,14 +81,13 @@ def fit(rung: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
         tl += total(t_l) - samples * t_mean * l_mean
         ll += total(l_l) - samples * l_mean * l_mean
     if ss <= 0 or tt <= 1e-6 * samples:  # a rung has about unit variance
-        return Fit(0.0, 0.0, 0.0, 0.0, samples, 0.0)
+        return Fit(0.0, 0.0, 0.0, samples, 0.0)
     softness = min(max((sl * tt - st * tl) / (st * ll - sl * tl + 1e-30), SOFTNESS[0]), SOFTNESS[1])
     if (st + softness * sl) ** 2 * tt < st**2 * (tt + 2 * softness * tl + softness**2 * ll):
         softness = 0.0
     shared, energy = st + softness * sl, max(tt + 2 * softness * tl + softness**2 * ll, 1e-6 * tt)
     return Fit(
         st / math.sqrt(ss * tt),
-        shared / math.sqrt(ss * energy),
         shared / energy,
         softness,
         samples,
@@ -88,12 +96,17 @@ def fit(rung: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
 
 
 @step
+def _softened(rung: Floats, grid: Grid, channel: int, found: Fit, at: int) -> Lanes:
+    return layer(rung, grid, channel, VALUE, at) + layer(rung, grid, channel, LAPLACIAN, at) * found.softness
+
+
+@step
 def subtract(rung: Floats, channels: int, found: Fit, grid: Grid, work: Floats) -> None:
     """Turn the patch into the residual of the fit."""
     for channel in range(channels):
         patch = work[channel]
         for at in range(grid.start, grid.end, LANES):
-            model = _of(rung, grid, channel, VALUE, at) + _of(rung, grid, channel, LAPLACIAN, at) * found.softness
+            model = layer(rung, grid, channel, VALUE, at) + layer(rung, grid, channel, LAPLACIAN, at) * found.softness
             store(patch, at, load(patch, at) - model * found.gain)
         _centre(patch, work[WEIGHT], found.samples, grid)
 
@@ -106,8 +119,8 @@ def pull(rung: Floats, channels: int, grid: Grid, work: Floats, out: Doubles) ->
         along_u = along_v = splat(0)
         for channel in range(channels):
             residual = load(work[channel], at) * load(work[WEIGHT], at)
-            along_u += residual * _of(rung, grid, channel, SLOPE_U, at)
-            along_v += residual * _of(rung, grid, channel, SLOPE_V, at)
+            along_u += residual * layer(rung, grid, channel, SLOPE_U, at)
+            along_v += residual * layer(rung, grid, channel, SLOPE_V, at)
         store(work[SPARE], at, along_u)
         store(work[ENERGY], at, along_v)
         u, v = coordinates(grid, at)
@@ -117,18 +130,57 @@ def pull(rung: Floats, channels: int, grid: Grid, work: Floats, out: Doubles) ->
 
 
 @step
-def pull_energy(grid: Grid, work: Floats) -> float:
-    """The variance of the pull on the position, from its sums over overlapping windows.
+def ascent(rung: Floats, channels: int, found: Fit, grid: Grid, work: Floats, out: Doubles) -> None:
+    """`pull` by the patch's own slopes, before it is turned into a residual: the true slope of the score.
 
-    Unlike the residual's own variance, this allows for residuals that are correlated or gather at the edges.
+    The two differ by what enters and leaves at the outline, which matters where the object is not quite the template.
     """
-    energy = splat(0)
-    for plane in (work[SPARE], work[ENERGY]):
-        box_sum(plane, grid, work)
-        box_sum(plane, grid, work)
+    x = y = xu = xv = yu = yv = splat(0)
+    share = found.gain / (found.contrast**2 + 1e-30)
+    for channel in range(channels):
+        patch, sums = work[channel], splat(0)
+        clear_guards(patch, grid)
         for at in range(grid.start, grid.end, LANES):
-            energy += load(plane, at) * load(plane, at)
-    return float(total(energy)) / 85**2  # the window is a triangle, 1 to 5 to 1, each way
+            sums += _softened(rung, grid, channel, found, at) * load(work[WEIGHT], at)
+        mean = total(sums) / found.samples
+        for at in range(grid.start, grid.end, LANES):
+            lack = (
+                (load(patch, at) * share - _softened(rung, grid, channel, found, at) + mean)
+                * load(work[WEIGHT], at)
+                * 0.5
+            )
+            along_u = lack * (load(patch, at + 1) - load(patch, at - 1))
+            along_v = lack * (load(patch, at + grid.width) - load(patch, at - grid.width))
+            u, v = coordinates(grid, at)
+            x, y = x + along_u, y + along_v
+            xu, xv, yu, yv = xu + along_u * u, xv + along_u * v, yu + along_v * u, yv + along_v * v
+    out[0], out[1], out[2], out[3], out[4], out[5] = total(x), total(y), total(xu), total(xv), total(yu), total(yv)
+
+
+@step
+def noise(channels: int, information: float, grid: Grid, work: Floats) -> float:
+    """The variance of white noise that would pull as the residual does, given the information of the position.
+
+    The pull's sums over overlapping windows allow for residuals that are correlated or gather at the edges. They are
+    few, and the fit has flattened them, so they are raised, and the residual's own variance is a floor.
+    """
+    pulls = residuals = samples = splat(0)
+    for plane in (work[SPARE], work[ENERGY]):
+        box_sum(plane, True, grid, work)
+        box_sum(plane, True, grid, work)
+        for at in range(grid.start, grid.end, LANES):
+            pulls += load(plane, at) * load(plane, at)
+    for channel in range(channels):
+        for at in range(grid.start, grid.end, LANES):
+            residuals += load(work[channel], at) * load(work[channel], at) * load(work[WEIGHT], at)
+            samples += load(work[WEIGHT], at)
+    windowed = total(pulls) / 85**2 / max(information, 1e-30)  # the window is a triangle, 1 to 5 to 1, each way
+    return float(
+        max(
+            windowed * (1.1 + 600 / (total(samples) / channels + 100)),
+            total(residuals) / max(total(samples) - COLUMNS, 1),
+        )
+    )
 
 
 @step
@@ -150,8 +202,8 @@ def information(rung: Floats, channels: int, grid: Grid, work: Floats, sums: Flo
         sums[:] = 0
         for at in range(grid.start, grid.end, LANES):
             u, v = coordinates(grid, at)
-            x, y = _of(rung, grid, channel, SLOPE_U, at), _of(rung, grid, channel, SLOPE_V, at)
-            t, lap = _of(rung, grid, channel, VALUE, at), _of(rung, grid, channel, LAPLACIAN, at)
+            x, y = layer(rung, grid, channel, SLOPE_U, at), layer(rung, grid, channel, SLOPE_V, at)
+            t, lap = layer(rung, grid, channel, VALUE, at), layer(rung, grid, channel, LAPLACIAN, at)
             columns, w, slot = (x, y, x * u, x * v, y * u, y * v, t, lap, splat(1)), load(work[WEIGHT], at), 0
             for i in range(COLUMNS):
                 for j in range(i + 1):

@@ -33,7 +33,6 @@ Floats = NDArray[np.float32]
 
 # The planes of a work array. The channels come first.
 WEIGHT, SPARE, BETWEEN, SHARE, ENERGY, PLANES = 3, 4, 5, 6, 7, 8
-SURROUND = 3  # the step of the filter that measures a scene's contrast at the size of an object
 
 
 class Octaves(NamedTuple):
@@ -60,15 +59,11 @@ class Look(NamedTuple):
     blur: float  # the variance, in samples, to which a sharper patch is blurred
     chroma: float  # the weight of chroma against luminance
     flatness: float  # the share of the surrounding energy that is added to the local one
-    rim: float
-    far: float
-    efar: float
-    power: float
 
 
 OCTAVES = types.NamedTuple([reads("u1"), reads("f4"), reads("i8", 2), types.int64, types.float64], Octaves)
 GRID = types.NamedUniTuple(types.int64, 4, Grid)
-LOOK = types.NamedTuple([types.int64, *[types.float64] * 7], Look)
+LOOK = types.NamedTuple([types.int64, *[types.float64] * 3], Look)
 
 
 def grid_of(width: int, height: int) -> Grid:
@@ -76,9 +71,9 @@ def grid_of(width: int, height: int) -> Grid:
     return Grid(width, height, start, start + _padded(width * height))
 
 
-def new_work(grid: Grid) -> Floats:
+def new_work(grid: Grid, planes: int = PLANES) -> Floats:
     """A work array for `grid`, and for any whose width and end are no larger."""
-    return np.empty((PLANES, grid.end + grid.start + MOST_LANES), np.float32)
+    return np.empty((planes, grid.end + grid.start + MOST_LANES), np.float32)
 
 
 def picture(plane: Floats, grid: Grid) -> Floats:
@@ -128,18 +123,16 @@ def _sample(octaves: Octaves, octave: int, plane: int, affine: Any, grid: Grid, 
 
 
 @step
-def _weigh(octaves: Octaves, affine: Any, rim: float, grid: Grid, work: Floats) -> None:
+def _weigh(octaves: Octaves, affine: Any, grid: Grid, work: Floats) -> None:
     """Weight 1 for samples of pixels that exist, fading to 0 at the frame and at missing pixels."""
     xu, xv, x, yu, yv, y = affine
     right, bottom = octaves.layout[0, 1] - 0.5, octaves.layout[0, 2] - 0.5
-    fade = 1 / max(rim * math.sqrt(abs(xu * yv - xv * yu)), 0.5)
+    fade = 1 / max(0.5 * math.sqrt(abs(xu * yv - xv * yu)), 0.5)
     weight = work[WEIGHT]
     for at in range(grid.start, grid.end, LANES):
         u, v = coordinates(grid, at)
         across, down = u * xu + v * xv + x, u * yu + v * yv + y
         inside = smaller(smaller(across + 0.5, right - across), smaller(down + 0.5, bottom - down)) * fade
-        if rim > 0.6:
-            inside = inside * 1.3 - 0.3
         if octaves.known_plane >= 0:
             inside = smaller(inside, (load(weight, at) - 0.5) * 2.5)
         border = smaller((grid.width - 1) / 2 - larger(u, 0 - u), (grid.height - 1) / 2 - larger(v, 0 - v))
@@ -147,15 +140,15 @@ def _weigh(octaves: Octaves, affine: Any, rim: float, grid: Grid, work: Floats) 
 
 
 @step
-def _clear_guards(plane: Floats, grid: Grid) -> None:
+def clear_guards(plane: Floats, grid: Grid) -> None:
     for at in range(0, grid.start, LANES):
         store(plane, at, 0)
         store(plane, grid.end + at, 0)
 
 
 @step
-def _blur_along(source: Floats, offset: int, variance: float, grid: Grid, out: Floats) -> None:
-    _clear_guards(source, grid)
+def blur_along(source: Floats, offset: int, variance: float, grid: Grid, out: Floats) -> None:
+    clear_guards(source, grid)
     side = min(max(variance / 2, 0.0), 0.28)
     for at in range(grid.start, grid.end, LANES):
         store(
@@ -164,18 +157,18 @@ def _blur_along(source: Floats, offset: int, variance: float, grid: Grid, out: F
 
 
 @step
-def _sum_along(source: Floats, offset: int, far: float, grid: Grid, out: Floats) -> None:
-    _clear_guards(source, grid)
+def _sum_along(source: Floats, offset: int, wide: bool, grid: Grid, out: Floats) -> None:
+    clear_guards(source, grid)
     for at in range(grid.start, grid.end, LANES):
-        near = load(source, at - offset) + load(source, at + offset)
-        store(out, at, near + (load(source, at - 2 * offset) + load(source, at + 2 * offset)) * far + load(source, at))
+        near = load(source, at - offset) + load(source, at) + load(source, at + offset)
+        store(out, at, near + load(source, at - 2 * offset) + load(source, at + 2 * offset) if wide else near)
 
 
 @step
-def box_sum(plane: Floats, grid: Grid, work: Floats, far: float = 1.0) -> None:
-    """Replace each sample by the sum of the 5x5 around it."""
-    _sum_along(plane, grid.width, far, grid, work[BETWEEN])
-    _sum_along(work[BETWEEN], 1, far, grid, plane)
+def box_sum(plane: Floats, wide: bool, grid: Grid, work: Floats) -> None:
+    """Replace each sample by the sum of the 3x3 around it, or if wide the 5x5."""
+    _sum_along(plane, grid.width, wide, grid, work[BETWEEN])
+    _sum_along(work[BETWEEN], 1, wide, grid, plane)
 
 
 @step
@@ -187,88 +180,96 @@ def look_at(octaves: Octaves, affine: Any, look: Look, grid: Grid, work: Floats)
     for channel in range(look.channels):
         _sample(octaves, octave, channel, affine, grid, work[channel])
         if look.blur > 0:
-            _blur_along(work[channel], grid.width, look.blur - has / along_v**2, grid, work[BETWEEN])
-            _blur_along(work[BETWEEN], 1, look.blur - has / along_u**2, grid, work[channel])
+            blur_along(work[channel], grid.width, look.blur - has / along_v**2, grid, work[BETWEEN])
+            blur_along(work[BETWEEN], 1, look.blur - has / along_u**2, grid, work[channel])
     if octaves.known_plane >= 0:
         _sample(octaves, octave, octaves.known_plane, affine, grid, work[WEIGHT])
-    _weigh(octaves, affine, look.rim, grid, work)
+    _weigh(octaves, affine, grid, work)
 
 
 @step
-def _remove_local_means(look: Look, grid: Grid, work: Floats) -> float:
-    """Also leaves each sample's weighted energy in ENERGY, and returns the patch's mean energy."""
-    weight, share, local, energy = work[WEIGHT], work[SHARE], work[SPARE], work[ENERGY]
-    weights, energies = splat(0), splat(0)
+def taper(grid: Grid, work: Floats) -> None:
+    """Fade a template's weight toward its outline, where a scene's samples take in some of the background."""
+    weight, around = work[WEIGHT], work[SPARE]
+    for at in range(grid.start, grid.end, LANES):
+        store(around, at, load(weight, at) * (1 / 9))
+    box_sum(around, False, grid, work)
+    for at in range(grid.start, grid.end, LANES):
+        store(weight, at, load(weight, at) * load(around, at) * (load(around, at) + 0.05) * (1 / 1.05))
+
+
+@step
+def _invert_local_weight(grid: Grid, work: Floats) -> float:
+    """SHARE becomes one over the box sum of the weights. Returns their total."""
+    weight, share, weights = work[WEIGHT], work[SHARE], splat(0)
     for at in range(grid.start, grid.end, LANES):
         store(share, at, load(weight, at))
-        store(energy, at, 0)
         weights += load(weight, at)
-    box_sum(share, grid, work, look.far)
+    box_sum(share, False, grid, work)
     for at in range(grid.start, grid.end, LANES):
         store(share, at, 1 / larger(load(share, at), 1e-6))
-    for channel in range(look.channels):
-        plane, gain = work[channel], look.chroma if channel else 1.0
-        for at in range(grid.start, grid.end, LANES):
-            store(local, at, load(plane, at) * load(weight, at))
-        box_sum(local, grid, work, look.far)
-        for at in range(grid.start, grid.end, LANES):
-            detail = where_above(load(share, at), 1e3, 0, (load(plane, at) - load(local, at) * load(share, at)) * gain)
-            power = detail * detail * load(weight, at)
-            store(plane, at, detail)
-            store(energy, at, load(energy, at) + power)
-            energies += power
-    return float(total(energies) / max(total(weights), 1e-6))
+    return float(max(total(weights), 1e-6))
 
 
 @step
-def _surrounding_energy(grid: Grid, work: Floats) -> None:
-    """SPARE becomes the mean of ENERGY's box sums over about an object's size."""
-    first, last = grid.start, grid.end - LANES
-    for source, out, offset in ((work[ENERGY], work[BETWEEN], 5 * grid.width), (work[BETWEEN], work[SPARE], 5)):
-        for at in range(grid.start, grid.end, LANES):
-            before, after = (at - offset if at - offset >= first else at), (at + offset if at + offset <= last else at)
-            store(out, at, (load(source, before) + load(source, at) + load(source, after)) * (1 / 3))
-
-
-@step
-def band_pass(look: Look, faintest: float, whole_scene: bool, grid: Grid, work: Floats) -> None:
-    """Turn the channels into detail of even contrast: (x - local mean) / sqrt(local energy + flatness * energy around).
-
-    Natural images have a power-law spectrum whose strength varies from place to place. This undoes both, so clutter
-    comes out nearly white, and a shadow or an occluder counts for no more than its area.
-    """
-    mean_energy = _remove_local_means(look, grid, work)
-    box_sum(work[ENERGY], grid, work, look.efar)
-    if whole_scene:
-        _surrounding_energy(grid, work)
+def _remove_local_mean(plane: Floats, grid: Grid, work: Floats) -> float:
+    """Returns the weighted energy of what is left."""
+    weight, share, local, energy = work[WEIGHT], work[SHARE], work[SPARE], splat(0)
     for at in range(grid.start, grid.end, LANES):
-        around = load(work[SPARE], at) * (1 / (3 + 2 * look.efar) ** 2) if whole_scene else splat(mean_energy)
-        gain = 1 / sqrt(
-            load(work[ENERGY], at) * load(work[SHARE], at) * ((3 + 2 * look.far) / (3 + 2 * look.efar)) ** 2
-            + around * look.flatness
-            + faintest
-        )
-        if not whole_scene and look.power > 0:
-            gain = sqrt(gain)
-        if whole_scene:
-            gain *= load(work[WEIGHT], at)
-        for channel in range(look.channels):
+        store(local, at, load(plane, at) * load(weight, at))
+    box_sum(local, False, grid, work)
+    for at in range(grid.start, grid.end, LANES):
+        detail = where_above(load(share, at), 1e3, 0, load(plane, at) - load(local, at) * load(share, at))
+        store(plane, at, detail)
+        energy += detail * detail * load(weight, at)
+    return float(total(energy))
+
+
+@step
+def _even_out(first: int, last: int, least: float, strength: float, grid: Grid, work: Floats) -> None:
+    """Divide these channels by their local contrast."""
+    for at in range(grid.start, grid.end, LANES):
+        energy = splat(0)
+        for channel in range(first, last):
+            energy += load(work[channel], at) * load(work[channel], at)
+        store(work[ENERGY], at, energy * load(work[WEIGHT], at))
+    box_sum(work[ENERGY], False, grid, work)
+    for at in range(grid.start, grid.end, LANES):
+        gain = strength / sqrt(load(work[ENERGY], at) * load(work[SHARE], at) + least)
+        for channel in range(first, last):
             store(work[channel], at, load(work[channel], at) * gain)
 
 
-@kernel(OCTAVES, reads("f8", 3), LOOK, types.boolean, GRID, writes("f4", 2), writes("f4", 3))
-def view(
-    octaves: Octaves, affines: NDArray[np.float64], look: Look, whole_scene: bool, grid: Grid, work: Floats, out: Floats
-) -> None:
-    """The patch under each of the (n, 2, 3) `affines`: band-passed, unless the look is sharp.
+@step
+def band_pass(look: Look, faintest: float, grid: Grid, work: Floats) -> None:
+    """Turn the channels into detail of even contrast: (x - local mean) / sqrt(local energy + flatness * mean energy).
 
-    Its channels and weight are copied to out[n] if there is one. The last stays in `work`.
+    Natural images have a power-law spectrum whose strength varies from place to place. This undoes both, so clutter
+    comes out nearly white, and a shadow or an occluder counts for no more than its area. Chroma is evened out apart,
+    as faded or hazy objects lose more of it than of luminance.
     """
+    samples, chroma = _invert_local_weight(grid, work), 0.0
+    luminance = _remove_local_mean(work[0], grid, work) / samples
+    for channel in range(1, look.channels):
+        chroma += _remove_local_mean(work[channel], grid, work) / samples
+    _even_out(0, 1, look.flatness * (luminance + 0.1 * chroma) + faintest, 1.0, grid, work)
+    if look.channels > 1:
+        _even_out(1, look.channels, look.flatness * (chroma + 0.1 * luminance) + faintest, look.chroma, grid, work)
+
+
+@step
+def flattened(a: NDArray[np.float64]) -> Any:
+    return a[0, 0], a[0, 1], a[0, 2], a[1, 0], a[1, 1], a[1, 2]
+
+
+@kernel(OCTAVES, reads("f8", 3), LOOK, GRID, writes("f4", 2), writes("f4", 3))
+def view(octaves: Octaves, affines: NDArray[np.float64], look: Look, grid: Grid, work: Floats, out: Floats) -> None:
+    """out[n] becomes a template's channels and weight under each of the 2x3 `affines`; band-passed if blurred."""
     for index in range(len(affines)):
-        a = affines[index]
-        look_at(octaves, (a[0, 0], a[0, 1], a[0, 2], a[1, 0], a[1, 1], a[1, 2]), look, grid, work)
+        look_at(octaves, flattened(affines[index]), look, grid, work)
         if look.blur > 0:
-            band_pass(look, octaves.faintest, whole_scene, grid, work)
-        for plane in range(look.channels + 1 if index < len(out) else 0):
+            taper(grid, work)
+            band_pass(look, octaves.faintest, grid, work)
+        for plane in range(look.channels + 1):
             for at in range(grid.start, grid.end, LANES):
                 store(out[index, plane], at, load(work[plane if plane < look.channels else WEIGHT], at))

@@ -17,7 +17,7 @@ PART = 0.2  # but an object of another class that is this much smaller may lie o
 
 @kernel(reads(CANDIDATE), reads("f8"), reads("f8"), writes("?"))
 def mark_firsts(candidates: NDArray[Any], reach: Doubles, radius: Doubles, first: NDArray[np.bool_]) -> None:
-    """Which candidates have no better one of their model within `reach` template pixels, `radius` from the centre."""
+    """Which have no better one of their model within `reach` template pixels, at `radius` from the centre."""
     for i in range(len(candidates)):
         own, model = candidates[i].pose, candidates[i].model
         near, first[i] = reach[model] * math.exp(own[3]), True

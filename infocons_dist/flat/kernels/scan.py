@@ -8,102 +8,134 @@ from typing import NamedTuple
 
 import numpy as np
 from numba import types
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
-from infocons_dist.compiled.lanes import LANES, Lanes, larger, load, smaller, splat, store
-from infocons_dist.flat.kernels.patch import GRID, SPARE, Floats, Grid
+from infocons_dist.compiled.lanes import LANES
+from infocons_dist.compiled.words import (
+    Ints,
+    Words,
+    above,
+    highest,
+    load_words,
+    masked,
+    minus,
+    pair_dot,
+    pair_minus,
+    pair_of,
+    pair_plus,
+    plus,
+    shifted,
+    store_words,
+    words,
+)
+from infocons_dist.flat.kernels.patch import GRID, Grid
 
-BLOCK = 4  # rows of a matrix that share one pass over the inputs; matrices are stored as (rows / 4, columns, 4)
+BLOCK = 4  # rows of a matrix that share one pass over the inputs; matrices are (rows / 4, pairs of columns, 4)
+SHIFT = 14  # binary places of their entries
+TAGS = 1 << 12  # the last bits of a response say which replica gave it: twice its index, and one more if turned
 
 
 class Filters(NamedTuple):
     taps: NDArray[np.int64]  # (channel, dy, dx); each stands for itself and its mirror image
-    even_basis: Floats
-    odd_basis: Floats
-    even_replicas: Floats
-    odd_replicas: Floats
-    exact: Floats  # (taps, even and odd, replicas): the same filters at full rank
+    even_basis: Ints
+    odd_basis: Ints
+    even_replicas: Ints
+    odd_replicas: Ints
     half_turns: bool
     negatives: bool
 
 
-FILTERS = types.NamedTuple([reads("i8", 2), *[reads("f4", 3)] * 5, types.boolean, types.boolean], Filters)
+FILTERS = types.NamedTuple([reads("i8", 2), *[reads("i4", 3)] * 4, types.boolean, types.boolean], Filters)
 
 
 @step
-def _four_rows(block: Floats, inputs: Floats) -> tuple[Lanes, Lanes, Lanes, Lanes]:
-    a = b = c = d = splat(0)
+def _four_rows(block: Ints, inputs: Ints) -> tuple[Words, Words, Words, Words]:
+    a = b = c = d = words(0)
     for column in range(len(block)):
-        x = load(inputs, column * LANES)
-        a, b, c, d = (
-            a + x * block[column, 0],
-            b + x * block[column, 1],
-            c + x * block[column, 2],
-            d + x * block[column, 3],
-        )
+        x = load_words(inputs, column * LANES)
+        a, b = plus(a, pair_dot(x, block[column, 0])), plus(b, pair_dot(x, block[column, 1]))
+        c, d = plus(c, pair_dot(x, block[column, 2])), plus(d, pair_dot(x, block[column, 3]))
     return a, b, c, d
 
 
 @step
-def _project(basis: Floats, inputs: Floats, out: Floats) -> None:
+def _project(basis: Ints, inputs: Ints, out: Ints) -> None:
     for block in range(len(basis)):
-        rows = _four_rows(basis[block], inputs)
-        for row in range(BLOCK):
-            store(out, (block * BLOCK + row) * LANES, rows[row])
+        a, b, c, d = _four_rows(basis[block], inputs)
+        store_words(out, 2 * block * LANES, pair_of(shifted(a, SHIFT), shifted(b, SHIFT)))
+        store_words(out, (2 * block + 1) * LANES, pair_of(shifted(c, SHIFT), shifted(d, SHIFT)))
 
 
 @step
-def _best_replica(filters: Filters, even: Floats, odd: Floats) -> Lanes:
-    high = low = splat(0)
-    for block in range(len(filters.even_replicas)):
+def _tagged(response: Words, tag: int, negatives: bool) -> Words:
+    return plus(masked(highest(response, minus(0, response)) if negatives else response, -TAGS), tag)
+
+
+@step
+def _best_replicas(filters: Filters, first: int, last: int, even: Ints, odd: Ints) -> tuple[Words, Words]:
+    upright = turned = words(0)
+    for block in range(first, last):
         evens, odds = _four_rows(filters.even_replicas[block], even), _four_rows(filters.odd_replicas[block], odd)
         for row in range(BLOCK):
-            upright = evens[row] + odds[row]
-            turned = evens[row] - odds[row] if filters.half_turns else upright
-            high, low = larger(high, larger(upright, turned)), smaller(low, smaller(upright, turned))
-    return larger(high, 0 - low) if filters.negatives else high
+            tag = 2 * (block * BLOCK + row)
+            upright = highest(upright, _tagged(plus(odds[row], evens[row]), tag, filters.negatives))
+            turned = highest(turned, _tagged(minus(odds[row], evens[row]), tag + 1, filters.negatives))
+    return upright, turned
 
 
-@kernel(FILTERS, GRID, types.int64, writes("f4", 2), writes("f4", 2), writes("i8"))
-def scan(filters: Filters, grid: Grid, margin: int, work: Floats, lanes: Floats, peaks: NDArray[np.int64]) -> int:
-    """Leave the best response in SPARE, and list its local maxima at least `margin` from the edge. Gives how many."""
-    taps, best, width, count = filters.taps, work[SPARE], grid.width, 0
+@step
+def _respond(filters: Filters, field: Ints, at: int, width: int, lanes: Ints, best: Ints) -> None:
+    taps, blocks = filters.taps, len(filters.even_replicas)
+    for tap in range(len(taps)):
+        plane, offset = field[taps[tap, 0]], taps[tap, 1] * width + taps[tap, 2]
+        ahead, behind = load_words(plane, at + offset), load_words(plane, at - offset)
+        store_words(lanes[0], tap * LANES, pair_plus(ahead, behind))
+        store_words(lanes[1], tap * LANES, pair_minus(ahead, behind))
+    _project(filters.even_basis, lanes[0], lanes[2])
+    _project(filters.odd_basis, lanes[1], lanes[3])
+    groups = len(best) // 2 if filters.half_turns else len(best)
+    for group in range(groups):
+        first, last = group * blocks // groups, (group + 1) * blocks // groups
+        upright, turned = _best_replicas(filters, first, last, lanes[2], lanes[3])
+        store_words(best[group], at, upright)
+        if filters.half_turns:
+            store_words(best[groups + group], at, turned)
+
+
+@step
+def _is_peak(plane: Ints, at: int, width: int) -> int:
+    """A bit for each lane. Of equal neighbours the first is the peak."""
+    earlier = highest(
+        highest(load_words(plane, at - width - 1), load_words(plane, at - width)), load_words(plane, at - width + 1)
+    )
+    later = highest(
+        highest(load_words(plane, at + width - 1), load_words(plane, at + width)), load_words(plane, at + width + 1)
+    )
+    earlier, later = highest(earlier, load_words(plane, at - 1)), highest(later, load_words(plane, at + 1))
+    return int(above(load_words(plane, at), highest(highest(earlier, TAGS), minus(later, 1))))
+
+
+@kernel(FILTERS, GRID, types.int64, reads("i4", 2), writes("i4", 2), writes("i4", 2), writes("i8"))
+def scan(
+    filters: Filters, grid: Grid, margin: int, field: Ints, lanes: Ints, best: Ints, peaks: NDArray[np.int64]
+) -> int:
+    """List the local maxima at least `margin` from the border, as response << 32 | position. Returns how many.
+
+    Each row of `best` takes the best response of one group of replicas, so that a place can have several readings.
+    """
+    width, count = grid.width, 0
     for row in range(margin - 1, grid.height - margin + 1):
         for column in range(margin - 1, width - margin + 1, LANES):
-            at = grid.start + row * width + column
-            for tap in range(len(taps)):
-                plane, offset = work[taps[tap, 0]], taps[tap, 1] * width + taps[tap, 2]
-                ahead, behind = load(plane, at + offset), load(plane, at - offset)
-                store(lanes[0], tap * LANES, ahead + behind)
-                store(lanes[1], tap * LANES, ahead - behind)
-            _project(filters.even_basis, lanes[0], lanes[2])
-            _project(filters.odd_basis, lanes[1], lanes[3])
-            store(best, at, _best_replica(filters, lanes[2], lanes[3]))
-    for row in range(margin, grid.height - margin):
-        first = grid.start + row * width + margin
-        for at in range(first, first + width - 2 * margin, LANES):
-            earlier = larger(larger(load(best, at - width - 1), load(best, at - width)), load(best, at - width + 1))
-            later = larger(larger(load(best, at + width - 1), load(best, at + width)), load(best, at + width + 1))
-            around = larger(larger(earlier, load(best, at - 1)) + 1e-5, larger(later, load(best, at + 1)))
-            store(lanes[0], 0, load(best, at) - around)
-            for lane in range(min(LANES, first + width - 2 * margin - at)):
-                peaks[count] = at + lane
-                count += lanes[0, lane] >= 0
+            _respond(filters, field, grid.start + row * width + column, width, lanes, best)
+    for group in range(len(best)):
+        for row in range(margin, grid.height - margin):
+            end = grid.start + (row + 1) * width - margin
+            for at in range(end - width + 2 * margin, end, LANES):
+                bits = _is_peak(best[group], at, width) & ((1 << min(LANES, end - at)) - 1)
+                while bits:
+                    position = at + trailing_zeros(bits)
+                    peaks[count] = (np.int64(best[group, position]) << 32) + position - grid.start
+                    count, bits = count + 1, bits & (bits - 1)
     return count
-
-
-@kernel(FILTERS, GRID, reads("f4", 2), reads("i8"), writes("f4", 3))
-def respond(filters: Filters, grid: Grid, work: Floats, peaks: NDArray[np.int64], out: Floats) -> None:
-    """Each replica's exact response at each peak, upright and turned: out is (peaks, 2, replicas)."""
-    taps = filters.taps
-    for index in range(len(peaks)):
-        for first in range(0, out.shape[2], LANES):
-            even = odd = splat(0)
-            for tap in range(len(taps)):
-                plane, offset = work[taps[tap, 0]], taps[tap, 1] * grid.width + taps[tap, 2]
-                ahead, behind = plane[np.uint64(peaks[index] + offset)], plane[np.uint64(peaks[index] - offset)]
-                even += load(filters.exact[tap, 0], first) * (ahead + behind)
-                odd += load(filters.exact[tap, 1], first) * (ahead - behind)
-            store(out[index, 0], first, even + odd)
-            store(out[index, 1], first, even - odd if filters.half_turns else splat(0))
