@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 Scene = str | PathLike[str] | Any  # a path, or what the model family takes: an array, a Pillow image or Features
 
+MOST_MODELS = 2000
 _MOST_LABELS_SHOWN = 8
 # The model and space of each kind, by name, so that loading one family does not import the other.
 _CLASSES = {
@@ -160,11 +161,17 @@ def scenes_for(space: Any, sources: Location | Iterable[Location]) -> SceneList:
     return list_scenes(sources, kinds) if cameras == 1 else list_views(sources, kinds, cameras)
 
 
+def check_count(models: int) -> None:
+    if not models:
+        raise InputError("a finder needs at least one model")
+    if models > MOST_MODELS:
+        raise InputError(f"{models:,} models are over the limit of {MOST_MODELS:,}; split them among several searches")
+
+
 def _checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
     """Sorted by label, so that their order decides nothing."""
     listed = list(models) if isinstance(models, Iterable) else [models]
-    if not listed:
-        raise InputError("a finder needs at least one model")
+    check_count(len(listed))
     if strangers := [model for model in listed if not hasattr(model, "label")]:
         raise InputError(f"a model is a Template or a Solid, not {type(strangers[0]).__name__}")
     label, count = Counter(model.label for model in listed).most_common(1)[0]

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from infocons_dist.cli.options import FLAT_BOUNDS, SOLID_BOUNDS, Bounds
 from infocons_dist.files.saved import is_saved
 from infocons_dist.files.scenes import FEATURES, IMAGES, MESHES, Kind, SceneList, Source, list_scenes
-from infocons_dist.finder import Parts, read_parts, scenes_for
+from infocons_dist.finder import Parts, check_count, read_parts, scenes_for
 from infocons_dist.flat.space import AffineSpace
 from infocons_dist.report.text import counted
 from infocons_dist.search.errors import InputError
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 def load_parts(sources: Sequence[str], bounds: Bounds) -> Parts:
     """A finder, not yet prepared, so that a bad call does not wait for that. `bounds` replace a saved one's."""
     paths = _model_paths(sources, is_solid="camera" in bounds)
+    check_count(len(paths))
     if parts := _saved_among(paths):
         return parts._replace(space=_with_bounds(parts.space, bounds))
     if "camera" in bounds:

@@ -162,6 +162,12 @@ def test_a_bad_call_gets_one_line(infocons, arguments, cause):
     assert (code, out) == (2, "") and line.startswith("error: ") and cause in line
 
 
+def test_too_many_models_are_refused_before_any_is_read(infocons):
+    for number in range(1999):
+        Path(f"models/{number}.png").touch()
+    assert "2,001 models are over the limit of 2,000" in infocons(*FIND).err
+
+
 def test_only_large_or_explicit_jobs_start_ray(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
     assert _placement(None, None, FEWEST_SCENES_FOR_RAY - 1) == _placement(8, "auto", 0) == {"workers": 0}
