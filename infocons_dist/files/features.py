@@ -13,6 +13,7 @@ from infocons_dist.files.tables import Row, read_text, rows_under_header, split_
 from infocons_dist.search.errors import InputError
 
 FEATURE_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def has_feature_suffix(name: str) -> bool:
@@ -32,7 +33,7 @@ def parse_features(text: str, name: str, is_json: bool, axes: str = "xy") -> dic
     text = re.sub(r"(?m)^[ \t]*#[ \t]*(?=x1?\b)", "", _with_separators(text))  # NumPy writes the header as a comment
     rows = rows_under_header(text, headings, name, at_least=len(axes))
     found: dict[str, list[list[float]]] = {kind: [] for kind in kinds}
-    for row in _rows_by_width(text, kinds, name) if rows is None else rows:
+    for row in _with_decimal_points(_rows_by_width(text, kinds, name) if rows is None else rows):
         filled = [kind for kind, columns in kinds.items() if any(map(row.cells.get, columns))]
         for kind in filled:
             found[kind].append([_number(row, column, name) for column in kinds[kind]])
@@ -74,14 +75,21 @@ def _rows_by_width(text: str, kinds: dict[str, list[str]], name: str) -> list[Ro
     return rows
 
 
+def _with_decimal_points(rows: list[Row]) -> list[Row]:
+    """330,125 is ambiguous alone, but not beside 44,5."""
+    if all(_THOUSANDS.fullmatch(cell) for row in rows for cell in row.cells.values() if "," in cell):
+        return rows
+    return [Row(line, {column: cell.replace(",", ".") for column, cell in cells.items()}) for line, cells in rows]
+
+
 def _number(row: Row, column: str, name: str) -> float:
     cell = row.cells.get(column, "")
+    if _THOUSANDS.fullmatch(cell):
+        raise InputError(f"{name}, line {row.line}: the comma in {cell!r} may mark decimals or thousands; use a point")
     try:
-        value = float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+        value = float(cell.replace("\N{MINUS SIGN}", "-"))
     except ValueError:
         value = math.nan
     if not math.isfinite(value):
         raise InputError(f"{name}, line {row.line}: {column} must be a finite number, not {cell!r}")
-    if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
-        raise InputError(f"{name}, line {row.line}: the comma in {cell!r} may mark decimals or thousands; use a point")
     return value

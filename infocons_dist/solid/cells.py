@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infocons_dist.solid.arrays import Doubles, Indices, frozen, norms
 from infocons_dist.solid.density import room_for_links
@@ -101,7 +102,7 @@ def _from_other_views(own: int, target: Target, views: Sequence[View], posterior
     return scores
 
 
-def alike(poses: Doubles, symmetries: Doubles, angle: float) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+def alike(poses: Doubles, symmetries: Doubles, angle: float) -> NDArray[np.bool_]:
     """Which pairs of poses differ by less than `angle`, up to symmetry, and move the model about as little."""
     rotations, centres = poses[..., :3], poses[..., 3]
     traces = (rotations[:, None] @ symmetries).reshape(len(poses), len(symmetries), 9) @ rotations.reshape(-1, 9).T

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from infocons_dist.files.features import has_feature_suffix, read_features
 from infocons_dist.files.locations import name_of
-from infocons_dist.files.meshes import MOST_TRIANGLES, read_mesh
+from infocons_dist.files.meshes import MOST_TRIANGLES, Mesh, read_mesh
 from infocons_dist.search.errors import InputError
 from infocons_dist.solid.arrays import Doubles, checked, lengths_of, norms
 from infocons_dist.solid.camera import Camera
@@ -65,8 +65,9 @@ class Solid:
     def load(cls, path: str | PathLike[str]) -> Self:
         """A mesh's corners and sharp edges (OBJ, STL, PLY), or a table of points or edges. The label is the stem."""
         name = name_of(path)
-        parts = _listed_parts(path) if has_feature_suffix(name) else _mesh_parts(path)
+        content = read_features(path, "xyz") if has_feature_suffix(name) else read_mesh(path)
         try:
+            parts = _mesh_parts(content) if isinstance(content, Mesh) else _listed_parts(content)
             return cls(label=PurePath(name).stem, **parts)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -149,13 +150,11 @@ class Solid:
             raise InputError("transitions must not be negative, and each row needs one above 0")
 
 
-def _listed_parts(path: str | PathLike[str]) -> dict[str, Any]:
-    entries = read_features(path, "xyz")
+def _listed_parts(entries: Mapping[str, Any]) -> dict[str, Any]:
     return {name: entries.get(name) for name in _ARRAYS} | {"edges": entries.get("edges", entries.get("segments"))}
 
 
-def _mesh_parts(path: str | PathLike[str]) -> dict[str, Any]:
-    mesh = read_mesh(path)
+def _mesh_parts(mesh: Mesh) -> dict[str, Any]:
     if not len(mesh.triangles):
         return {"points": np.unique(mesh.vertices, axis=0)}
     return dict(zip(("points", "edges", "faces"), wireframe_of(mesh), strict=True))

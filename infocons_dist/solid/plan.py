@@ -10,14 +10,14 @@ from infocons_dist.solid.anchors import anchors_at, line_anchors, point_anchors
 from infocons_dist.solid.arrays import Doubles, Indices, lengths_of
 from infocons_dist.solid.cells import Cell
 from infocons_dist.solid.kernels.bits import ANCHORS
-from infocons_dist.solid.starts import SLACK
+from infocons_dist.solid.starts import MOST_SHELLS, SLACK
 from infocons_dist.solid.target import Target
 from infocons_dist.solid.view import View
 
 PAIRS_FOR_A_POINT = 32
 FEWEST_PAIRS, MOST_PAIRS = 16 * ANCHORS, 512 * ANCHORS
 FEWEST_LINES, MOST_LINES = 8 * ANCHORS, 32 * ANCHORS
-FINER = 2.0  # viewpoints, for a closer look
+FINER, LOOK_SEED = 2.0, 1000  # for the viewpoints of a closer look
 
 
 class Plan:
@@ -44,19 +44,17 @@ class Plan:
         """A closer look, by every class, at the features that a maximum explains."""
         firsts = np.cumsum([0, *(len(view.chart) for view in self._views)])
         index = int(np.histogram(features, firsts - 0.5)[0].argmax())
-        view, own = (
-            self._views[index],
-            features[(features >= firsts[index]) & (features < firsts[index + 1])] - firsts[index],
-        )
+        view, own = self._views[index], features[features < firsts[index + 1]] - firsts[index]
+        own = own[own >= 0]
         points, segments = own[own < len(view.points)], view.segments[own[own >= len(view.points)] - len(view.points)]
         cells = []
         for model, target in enumerate(self._targets):
             if len(segments) and "lines" in target.sketches:
                 anchors = anchors_at(self._lines[index], segments)[:ANCHORS]
-                cells += [Cell(model, "lines", index, anchors, FINER, 1000)]
+                cells += [Cell(model, "lines", index, anchors, FINER, LOOK_SEED)]
             elif "points" in target.sketches and (len(self._targets) > 1 or _has_lookalikes(target)):
                 anchors = point_anchors(view, points, *_pair_lengths(target, view), ANCHORS // 2)
-                cells += [Cell(model, "points", index, anchors, 1.0, 1000)]
+                cells += [Cell(model, "points", index, anchors, 1.0, LOOK_SEED)]
         return [cell for cell in cells if len(cell.anchors)]
 
     def _cells_of(self, model: int) -> tuple[list[Cell], list[Cell]]:
@@ -71,19 +69,15 @@ class Plan:
         target, view = self._targets[model], self._views[index]
         if kind not in target.sketches:
             return []
-        share = self._effort / math.sqrt(len(self._views))
+        count = max(round(self._effort / math.sqrt(len(self._views)) * _wanted(kind, view) / ANCHORS), 1)
         if kind == "points":
-            count = _in_batches(
-                share * np.clip(PAIRS_FOR_A_POINT * _effective_count(view.saliences), FEWEST_PAIRS, MOST_PAIRS)
-            )
-            anchors = point_anchors(view, np.arange(len(view.points)), *_pair_lengths(target, view), count)
+            anchors = point_anchors(view, np.arange(len(view.points)), *_pair_lengths(target, view), count * ANCHORS)
         else:
-            count = _in_batches(share * np.clip(len(view.segments) / 4, FEWEST_LINES, MOST_LINES))
-            anchors = _fitting(self._lines[index], target, view)[:count]
+            anchors = _fitting(self._lines[index], target, view)[: count * ANCHORS]
         batches = [anchors[at : at + ANCHORS] for at in range(0, len(anchors), ANCHORS)]
-        # A small scene has few anchors. Each is then tried again, from other viewpoints.
-        repeats = max(min(count // ANCHORS // max(len(batches), 1), 8 if kind == "points" else 1), 1)
-        return [Cell(model, kind, index, batch, 1.0, 8 * k) for k, batch in enumerate(batches * repeats)]
+        if kind == "points" and batches:  # a small scene has few pairs, so each is tried again from other viewpoints
+            batches *= min(count // len(batches), 8)
+        return [Cell(model, kind, index, batch, 1.0, MOST_SHELLS * k) for k, batch in enumerate(batches)]
 
 
 def _has_lookalikes(target: Target) -> bool:
@@ -99,13 +93,12 @@ def _stretch(cells: list[Cell], number: int, first: int) -> list[Cell]:
     return cells[start:stop]
 
 
-def _effective_count(saliences: Doubles) -> float:
-    """Points that are hardly ever drawn do not count."""
-    return float(np.sqrt(saliences).sum() ** 2 / max(saliences.sum(), 1e-300))
-
-
-def _in_batches(anchors: float) -> int:
-    return max(round(anchors / ANCHORS), 1) * ANCHORS
+def _wanted(kind: str, view: View) -> float:
+    """How many anchors a view deserves. Points of so little salience that they are hardly drawn do not count."""
+    if kind == "lines":
+        return min(max(len(view.segments) / 4, FEWEST_LINES), MOST_LINES)
+    points = float(np.sqrt(view.saliences).sum() ** 2 / max(view.saliences.sum(), 1e-300))
+    return min(max(PAIRS_FOR_A_POINT * points, FEWEST_PAIRS), MOST_PAIRS)
 
 
 def _pair_lengths(target: Target, view: View) -> tuple[float, float]:

@@ -52,8 +52,7 @@ class Posterior:
             cosines = (self._agreement(poses).max(axis=1) - 1) / 2
             misfit += np.arccos(np.clip(cosines, -1, 1)) ** 2 / (prior.angle**2 + 0.1**2)
         if prior and prior.position:
-            misses = (poses[..., 3] - prior.matrix[:, 3])[:, : 2 if self._target.near > 1e5 else 3]
-            misfit += norms(misses) ** 2 / (prior.position**2 + 0.3**2)
+            misfit += norms(poses[..., 3] - prior.matrix[:, 3]) ** 2 / (prior.position**2 + 0.3**2)
         return misfit / 2
 
     def maximum(self, pose: Doubles, noise: float) -> Maximum:

@@ -10,25 +10,24 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-import numpy as np
-
-from infocons_dist.search.decision import Maxima, Verdict, judge
+from infocons_dist.search.decision import Verdict
 from infocons_dist.search.match import Match, Query
-from infocons_dist.solid.arrays import Doubles, Indices
+from infocons_dist.solid.arrays import Doubles
 from infocons_dist.solid.camera import Rig
 from infocons_dist.solid.cells import Cell, search_cell
 from infocons_dist.solid.matches import match_of
 from infocons_dist.solid.plan import Plan
 from infocons_dist.solid.posterior import Maximum, Posterior
 from infocons_dist.solid.space import RigidSpace
+from infocons_dist.solid.standings import Standings
 from infocons_dist.solid.target import Target
 from infocons_dist.solid.view import View
 
-CERTAIN = 0.3  # false alarms
+# In false alarms, as a query's threshold is.
+CERTAIN = 0.3
 CERTAIN_WITH_LINES = 1e-10  # a pose that puts only some edges right is significant too
 WORTH_A_LOOK = 1000.0
 MOST_LOOKS = 64
-SHARED = 0.3  # of a maximum's gain; if better ones explain more of it, it is not another object
 
 
 class Task(NamedTuple):
@@ -60,15 +59,11 @@ class SolidProblem:
         if done and done[-1][0].is_last:
             return []
         self._plan = plan = self._plan or Plan(self._targets, self._scene(), self._space.effort)
-        most = self._query.max_matches
-        cells = plan.round(len(done)) if most else [] if done else plan.whole()
-        if cells and not (done and self._has_enough(done, plan)):
+        standings = self._standings(done)
+        cells = plan.round(len(done)) if self._query.max_matches else [] if done else plan.whole()
+        if cells and not self._has_enough(standings, plan):
             return [Task(cell, False) for cell in cells]
-        wide = Query(min(most + 1, MOST_LOOKS) if most else MOST_LOOKS, math.inf)
-        judged = self._judged(done, wide)
-        winners = [verdict.winner for verdict in judged.verdicts]
-        leaders = winners[:1] + [k for k in winners[1:] if judged.significance[k] > -math.log10(WORTH_A_LOOK)]
-        return [Task(cell, True) for k in leaders for cell in plan.around(judged.maxima[k].features)]
+        return [Task(cell, True) for leader in self._leaders(standings) for cell in plan.around(leader.features)]
 
     def run(self, task: Task) -> Found:
         target, views, camera = self._targets[task.cell.model], self._scene(), self._space.camera
@@ -77,61 +72,35 @@ class SolidProblem:
         return Found(task.cell.model, [maximum for maximum in maxima if len(maximum.features) >= 2], task.is_last)
 
     def decide(self, done: Sequence[Sequence[Found]]) -> list[Match]:
-        judged = self._judged(done, self._query)
-        return [self._match(judged, verdict) for verdict in judged.verdicts]
-
-    def _has_enough(self, done: Sequence[Sequence[Found]], plan: Plan) -> bool:
-        false_alarms = min(self._query.false_alarms, CERTAIN_WITH_LINES if plan.has_lines else CERTAIN)
-        return (
-            len(self._judged(done, replace(self._query, false_alarms=false_alarms)).verdicts) == self._query.max_matches
-        )
+        standings = self._standings(done)
+        return [self._match(standings, verdict) for verdict in standings.verdicts(self._query)]
 
     def _scene(self) -> list[View]:
         with self._lock:
             self._views = self._views or self._make_views()
             return self._views
 
-    def _judged(self, done: Sequence[Sequence[Found]], query: Query) -> "_Judged":
-        found = [one for results in done for one in results]
-        return _Judged(
-            [m for one in found for m in one.maxima],
-            [one.model for one in found for _ in one.maxima],
-            self._log_priors,
-            query,
-        )
+    def _standings(self, done: Sequence[Sequence[Found]]) -> Standings:
+        found = [(one.model, maximum) for results in done for one in results for maximum in one.maxima]
+        return Standings(found, self._log_priors)
 
-    def _match(self, judged: "_Judged", verdict: Verdict) -> Match:
+    def _has_enough(self, standings: Standings, plan: Plan) -> bool:
+        most = self._query.max_matches
+        false_alarms = min(self._query.false_alarms, CERTAIN_WITH_LINES if plan.has_lines else CERTAIN)
+        return len(standings.verdicts(Query(most, false_alarms))) == most
+
+    def _leaders(self, standings: Standings) -> list[Maximum]:
+        """The best, and those that a closer look might raise into the answer."""
+        most = min((self._query.max_matches or MOST_LOOKS) + 1, MOST_LOOKS)
+        verdicts = standings.verdicts(Query(most, WORTH_A_LOOK)) or standings.verdicts(Query(1, math.inf))
+        return [standings.maxima[verdict.winner] for verdict in verdicts]
+
+    def _match(self, standings: Standings, verdict: Verdict) -> Match:
         winner, rival = verdict
-        model = judged.models[winner]
-        same = np.flatnonzero((judged.holders == winner) & (judged.models == model))
-        rivals, significance = [judged.maxima[k] for k in same], float(judged.significance[winner])
-        match = match_of(self._targets[model], self._space.cameras[0], judged.maxima[winner], rivals, significance)
+        target, significance = self._targets[standings.models[winner]], float(standings.significance[winner])
+        best, rivals = standings.maxima[winner], standings.rivals_of(winner)
+        match = match_of(target, self._space.cameras[0], best, rivals, significance)
         if rival is None:
             return match
-        margin = float(judged.log_odds[winner] - judged.log_odds[rival])
-        return replace(match, runner_up=self._targets[judged.models[rival]].solid.label, margin=margin)
-
-
-class _Judged:
-    """The maxima so far. One holds another's place if it explains the same features better."""
-
-    def __init__(self, maxima: list[Maximum], models: list[int], log_priors: Doubles, query: Query) -> None:
-        self.maxima, self.models = maxima, np.array(models, np.int64)
-        self.log_odds = np.array([maximum.log_posterior for maximum in maxima]) + log_priors[self.models]
-        # Chance has a try with every class, whatever the priors say.
-        self.significance = (np.array([m.log_factor for m in maxima]) - math.log(len(log_priors))) / math.log(10)
-        self.holders = np.arange(len(maxima))
-        self.verdicts = judge(Maxima(self.models, self.log_odds, self.significance), self._claims, query)
-
-    def _claims(self, order: Indices) -> Indices:
-        owners = np.full(max((maximum.features[-1] + 1 for maximum in self.maxima), default=0), -1)
-        holders = np.arange(len(order))
-        for place, k in enumerate(order.tolist()):
-            features, gains = self.maxima[k].features, self.maxima[k].gains
-            taken = owners[features] >= 0
-            if gains @ taken > SHARED * gains.sum():
-                holders[place] = np.bincount(owners[features[taken]], gains[taken]).argmax()
-            else:
-                owners[features[~taken]] = place
-        self.holders[order] = order[holders]
-        return holders
+        margin = float(standings.log_odds[winner] - standings.log_odds[rival])
+        return replace(match, runner_up=self._targets[standings.models[rival]].solid.label, margin=margin)

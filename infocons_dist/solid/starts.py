@@ -16,6 +16,7 @@ from infocons_dist.solid.target import Sketch, Target
 from infocons_dist.solid.view import EVERYWHERE, View
 
 SHELL = 0.14  # the span of 1 / distance over which perspective is taken to be the same
+MOST_SHELLS = 8
 SLACK = 1.12  # on the distance of a hypothesis
 NO_SCORE = -30_000
 
@@ -74,7 +75,7 @@ def _turn(seed: int) -> Doubles:
 def _viewpoints(target: Target, count: int, seed: int) -> tuple[Doubles, Doubles]:
     """Shells of distance, each seen from `count` directions; and how much larger than there the object may look."""
     nearest, farthest = 1 / target.near, 1 / target.far
-    bounds = np.linspace(farthest, nearest, min(max(math.ceil((nearest - farthest) / SHELL), 1), 8) + 1)
+    bounds = np.linspace(farthest, nearest, min(max(math.ceil((nearest - farthest) / SHELL), 1), MOST_SHELLS) + 1)
     middles = np.sqrt(bounds[1:] * bounds[:-1])
     poses = np.zeros((len(middles), count, 3, 4))
     for shell, middle in enumerate(middles):

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from infocons_dist.solid.arrays import Doubles, Indices, lengths_of, norms
+from infocons_dist.solid.camera import Orthographic
 from infocons_dist.solid.kernels.place import Shape
 from infocons_dist.solid.model import Solid
 from infocons_dist.solid.space import PosePrior, RigidSpace
@@ -53,7 +54,7 @@ def target_of(solid: Solid, space: RigidSpace, distance: tuple[float, float]) ->
     sketches = {"points": _point_sketch(shape)} if len(solid.points) >= 3 else {}
     sketches |= {"lines": _edge_sketch(shape, solid.symmetries)} if len(solid.edges) else {}
     near, far = (bound / solid.radius for bound in distance)
-    return Target(solid, shape, affinities, sketches, near, far, solid.symmetries, _scaled(space.prior, solid))
+    return Target(solid, shape, affinities, sketches, near, far, solid.symmetries, _scaled_prior(space, solid, far))
 
 
 def shape_of(solid: Solid) -> Shape:
@@ -74,10 +75,13 @@ def uncentred(pose: Doubles, solid: Solid) -> Doubles:
     return np.column_stack([pose[:, :3], pose @ [*-solid.centre, solid.radius]])
 
 
-def _scaled(prior: PosePrior | None, solid: Solid) -> PosePrior | None:
-    return prior and PosePrior(
-        centred(prior.matrix, solid), prior.angle, prior.position and prior.position / solid.radius
-    )
+def _scaled_prior(space: RigidSpace, solid: Solid, far: float) -> PosePrior | None:
+    if not (prior := space.prior):
+        return None
+    pose = centred(prior.matrix, solid)
+    if isinstance(space.camera, Orthographic):
+        pose[2, 3] = far
+    return PosePrior(pose, prior.angle, prior.position and prior.position / solid.radius)
 
 
 def _part_of(shape: Shape, kept: Indices) -> Shape:

@@ -12,10 +12,12 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from infocons_dist.files.meshes import Mesh
+from infocons_dist.search.errors import InputError
 from infocons_dist.solid.arrays import Doubles, Indices, norms, unit
 
 SHARP = np.cos(np.radians(25))  # faces that bend less are one surface, and edges that bend less make no corner
 STRAIGHT = np.cos(np.radians(0.5))
+MOST_OPEN_SIDES = 20_000
 WELD = 1e-5  # of the mesh's size
 
 
@@ -81,6 +83,10 @@ def _split_at_junctions(sides: _Sides, vertices: Doubles, tolerance: float) -> _
     """Cuts a lone side where the corner of another lies on it, so that the pieces find their partners."""
     _, first, second = _paired(sides.ends)
     lone = first[second < 0]
+    if len(lone) > MOST_OPEN_SIDES:
+        raise InputError(
+            f"its triangles do not join: {len(lone):,} open sides are over the limit of {MOST_OPEN_SIDES:,}"
+        )
     corners, spans = np.unique(sides.ends[lone]), vertices[sides.ends[lone]]
     tree, whole = KDTree(vertices[corners]), np.ones(len(sides.ends), bool)
     pieces, parents = [np.empty((0, 2), np.int64)], []

@@ -16,6 +16,7 @@ def load(tmp_path, text, name="scene.csv"):
     [
         "x,y\n1.5,2\n30,-4.25\n",
         "\ufeffCorners of part 7\r\n\r\nid;Y (px);X (px)\r\na;2;1,5\r\n;;\r\nb;-4,25;30\r\n",
+        "x;y\n1,500;2\n30;-4,25\n",
         "1.5\t2\n30\t-4.25",
         "# x y\n  1.5e0   2\n3e1 -4.25\n",
         "# made by hand, twice\n1.5 2\n30 \u22124.25\n",

@@ -94,6 +94,13 @@ def test_a_pose_prior_picks_one_copy_and_one_symmetric_pose(cube, rng):
     assert max(errors(finder.find(observe(cube, truth, rng))[0].matrix, truth, cube.centre)) < 0.05
 
 
+def test_a_prior_says_nothing_of_depth_to_an_orthographic_camera(rng):
+    solid, lens, poses = cloud(25, rng), ic.Orthographic(80), [at(-1.5, 0, 9), at(1.5, 0, 9, (2, 0, 0))]
+    scene = together(*(observe(solid, pose, rng, lens) for pose in poses))
+    (match,) = finder_of(solid, camera=lens, distance=None, prior=ic.PosePrior(poses[1], position=0.2)).find(scene)
+    assert match.matrix[:2] == pytest.approx(poses[1][:2], abs=0.03)
+
+
 def test_a_tight_prior_narrows_the_covariance(rng):
     solid = cloud(25, rng)
     scene, prior = observe(solid, at(0, 0, 9), rng), ic.PosePrior(at(0, 0, 9), angle=1e-4)
