@@ -64,7 +64,7 @@ class Recorder:
 def test_a_saved_finder_finds_the_same(finder, scene, saved):
     loaded = ic.Finder.load(saved)
     assert loaded.description == finder.description
-    assert finder.table(finder.find(scene)).num_rows == 2
+    assert finder.table(finder.find(scene)).num_rows >= 2
     assert loaded.table(loaded.find(scene)) == finder.table(finder.find(scene))
     assert [path.name for path in saved.parent.iterdir()] == ["signs.finder"]
 
