@@ -4,6 +4,7 @@ Commands run in a process of their own, on one thread, with kernels cached. Prin
 """
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -31,13 +32,18 @@ subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
 print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)"""
 
 
+def cpu_seconds():
+    """Of this process and its children. Other load on the machine changes it less than the clock."""
+    return time.process_time() + sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+
 def timed(action):
     """The result and the median seconds of three calls, or of one if that takes long."""
     times = []
-    while len(times) < 3 and sum(times) < 5:
-        began = time.perf_counter()
+    while len(times) < 3 and sum(times) < 3:
+        began = cpu_seconds()
         result = action()
-        times.append(time.perf_counter() - began)
+        times.append(cpu_seconds() - began)
     return result, np.median(times)
 
 
@@ -88,8 +94,8 @@ def templates():
         models = [ic.Template(pixels, label=str(label)) for label, pixels in enumerate(patches(count))]
         finder = call(f"`Finder`: {count} of 48x48", lambda models=models: ic.Finder(models))
         call(f"`finder.find`: {count} in 640x480", lambda finder=finder: finder.find(scene))
-        call(f"`finder.save`: {count}", lambda finder=finder: finder.save("saved"))
-        call(f"`Finder.load`: {count}", lambda: ic.Finder.load("saved"))
+    call("`finder.save`: 500", lambda: finder.save("saved"))
+    call("`Finder.load`: 500", lambda: ic.Finder.load("saved"))
 
 
 def sizes():
@@ -201,6 +207,6 @@ if __name__ == "__main__":
         write("flag.png", FLAG["flag"])
         write("scene.jpg", make_scene(FLAG, seed=0, count=1)[0])
         infocons("find", "scene.jpg", "--model", "flag.png")
-        print("| Call | Seconds | Peak MB |\n|---|---|---|")
+        print("| Call | CPU seconds | Peak MB |\n|---|---|---|")
         for name in sys.argv[1:] or GROUPS:
             GROUPS[name]()
