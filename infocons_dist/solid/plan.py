@@ -17,6 +17,8 @@ from infocons_dist.solid.view import View
 PAIRS_FOR_A_POINT = 32
 FEWEST_PAIRS, MOST_PAIRS = 16 * ANCHORS, 512 * ANCHORS
 FEWEST_LINES, MOST_LINES = 8 * ANCHORS, 32 * ANCHORS
+SHORTEST_ANCHOR = 20.0  # pixels; a shorter segment fixes a pose too loosely, unless the object may be that small
+FEW_EDGES = 64  # more say enough from fewer viewpoints
 FINER, LOOK_SEED = 2.0, 1000  # for the viewpoints of a closer look
 
 
@@ -51,7 +53,8 @@ class Plan:
         for model, target in enumerate(self._targets):
             if len(segments) and "lines" in target.sketches:
                 anchors = anchors_at(self._lines[index], segments)[:ANCHORS]
-                cells += [Cell(model, "lines", index, anchors, FINER, LOOK_SEED)]
+                fineness = FINER if len(target.sketches["lines"].shape.ends) <= FEW_EDGES else 1.0
+                cells += [Cell(model, "lines", index, anchors, fineness, LOOK_SEED)]
             elif "points" in target.sketches and (len(self._targets) > 1 or _has_lookalikes(target)):
                 anchors = point_anchors(view, points, *_pair_lengths(target, view), ANCHORS // 2)
                 cells += [Cell(model, "points", index, anchors, 1.0, LOOK_SEED)]
@@ -109,6 +112,7 @@ def _pair_lengths(target: Target, view: View) -> tuple[float, float]:
 def _fitting(anchors: Doubles, target: Target, view: View) -> Doubles:
     """Those that one of the target's edges can look as long as."""
     sketch, lengths = target.sketches["lines"], lengths_of(view.charted(anchors))
-    least = sketch.shortest * view.focal / target.far
-    most = SLACK * lengths_of(sketch.shape.ends).max() * view.focal / max(target.near - 1, 1e-3)
+    longest = lengths_of(sketch.shape.ends).max() * view.focal
+    least = max(sketch.shortest * view.focal / target.far, min(SHORTEST_ANCHOR, longest / target.far / 2))
+    most = SLACK * longest / max(target.near - 1, 1e-3)
     return np.asarray(anchors[(lengths >= least) & (lengths <= most)])

@@ -127,9 +127,9 @@ def draw(anchors: Doubles, features: Doubles, crowding: Doubles, blur: Blur, tab
 
 @step
 def _is_repeat(samples: Samples, k: int, within: float) -> bool:
-    """Whether an edge lies along one of the longest. Many do in an edge-on view, and would count many times."""
+    """Whether an edge lies along a longer one. Many do in an edge-on view, and would count many times."""
     ends = samples.ends[k]
-    for other in range(min(k, 32)):
+    for other in range(k if k < 64 else 0):  # among hundreds of edges, a few repeats do no harm
         x, y = samples.ends[other, 0, 3], samples.ends[other, 0, 4]
         dx, dy = samples.ends[other, 1, 3] - x, samples.ends[other, 1, 4] - y
         x1, y1, x2, y2 = ends[0, 3] - x, ends[0, 4] - y, ends[1, 3] - x, ends[1, 4] - y
