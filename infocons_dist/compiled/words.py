@@ -84,6 +84,7 @@ plus = _binary(lambda builder, a, b: builder.add(a, b))
 minus = _binary(lambda builder, a, b: builder.sub(a, b))
 shifted = _binary(lambda builder, a, b: builder.ashr(a, b))
 masked = _binary(lambda builder, a, b: builder.and_(a, b))
+merged = _binary(lambda builder, a, b: builder.or_(a, b))
 highest = _binary(lambda builder, a, b: builder.select(builder.icmp_signed(">", a, b), a, b))
 above = _binary(_above, types.int64)  # a bit for each lane
 

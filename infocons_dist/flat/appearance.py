@@ -50,9 +50,10 @@ class Appearance:
     @cached_property
     def middle(self) -> Doubles:
         """The centre of the object's detail, which a symmetry leaves in place."""
-        spacing = self.side / 32
-        band, weight = self.upright(spacing)
-        energy = np.square(band).sum(axis=0) * weight + 1e-12
+        spacing = max(self.side / 48, 1.0)
+        pixels, weight = (each[..., 1:-1, 1:-1] for each in self.upright(spacing, sharp=True))
+        padded = np.pad(pixels, [(0, 0), (1, 1), (1, 1)], "edge")
+        energy = np.square(np.gradient(padded, axis=(1, 2))).sum(axis=(0, 1))[1:-1, 1:-1] * weight + 1e-12
         offsets = np.indices(energy.shape)[::-1] - (np.array(energy.shape[::-1])[:, None, None] - 1) / 2
         return np.asarray(spacing * (offsets * energy).sum(axis=(1, 2)) / energy.sum())
 

@@ -17,9 +17,9 @@ from infocons_dist.flat.lattice import centres, shapes_of, steps_of
 from infocons_dist.flat.probes import Probes, is_probed, probes_of, whitened
 from infocons_dist.flat.space import AffineSpace
 
-KEPT_ENERGY = 0.85
+KEPT_ENERGY = 0.8
 ALIKE, ALIKE_AMONG_CLASSES = 0.95, 0.8  # a replica that correlates this well with another is left to it
-LOST_TAPS = 0.05  # the share of the replicas' energy that the weakest taps may take with them
+LOST_TAPS = 0.08  # the share of the replicas' energy that the weakest taps may take with them
 
 
 class Member(NamedTuple):
@@ -50,6 +50,11 @@ class Bank:
     spacings: Doubles
     probes: NDArray[Any]
     probe_ends: NDArray[np.int64]
+
+    @property
+    def trials(self) -> float:
+        """Hypotheses for each pixel of a scene."""
+        return float(len(self.owners) * (1 + self.filters.negatives) * (1 / self.levels**2).sum())
 
     @property
     def costs(self) -> Doubles:

@@ -31,7 +31,7 @@ class Sample(NamedTuple):
     is_object: NDArray[np.bool_]
 
     def where(self, kept: NDArray[np.bool_]) -> "Sample":
-        return self._make(column[kept] for column in self)
+        return Sample(self.terms[kept], self.models[kept], self.log_trials[kept], self.is_object[kept])
 
 
 class _Survey(FlatProblem):
@@ -58,11 +58,9 @@ def learned_clutter(
     tail = np.argsort(-scores)[: 3 * scenes]
     # Each class's log odds of being an object rather than clutter, by Laplace's rule.
     odds = np.log((counts + 1) / (np.bincount(clutter.models[tail], minlength=len(counts)) + 1))
-    scores = scores / _decay(scores[tail]) + 1.0 * odds[clutter.models]
-    weights = weights / _decay((clutter.terms[tail] * weights).sum(axis=(1, 2)))
-    top = np.sort(scores)[-scenes:]  # one a scene, which fixes the scale where false alarms are counted
-    offsets = (top[0] - 1.0 * odds) / _decay(top) - clutter.log_trials.mean()
-    return Clutter(weights / _decay(top), offsets)
+    unit = _decay(scores[tail])
+    top = np.sort(scores / unit + odds[clutter.models])[-scenes:]  # the least of them is reached once a scene
+    return Clutter(weights / unit / _decay(top), (top[0] - odds) / _decay(top) - clutter.log_trials.mean())
 
 
 def _decay(tail: Doubles) -> float:
@@ -78,7 +76,7 @@ def _discriminant(sample: Sample) -> Doubles:
     covariance = np.cov(clutter.T)
     covariance += 0.3 * covariance.trace() / len(covariance) * np.eye(len(covariance))
     weights = np.maximum(np.linalg.solve(covariance, doubtful.mean(axis=0) - clutter.mean(axis=0)), 0)
-    return np.asarray(1.0 * weights / (weights.mean() + 1e-12) + 0.2).reshape(sample.terms.shape[1:])
+    return np.asarray(weights / (weights.mean() + 1e-12) + 0.2).reshape(sample.terms.shape[1:])
 
 
 def _sample(catalogue: Catalogue, scene: NDArray[Any], boxes: Boxes) -> Sample | None:

@@ -17,7 +17,7 @@ from infocons_dist.flat.symmetry import symmetry_of
 from infocons_dist.flat.template import Template
 
 QUICK_SIDE, QUICK_SIDE_IN_COLOUR, CLOSE_SIDE = 12.0, 11.0, 18.5  # samples across an object
-CHEAP, AFFORDABLE = 3000.0, 36000.0  # multiplications for each pixel of a scene
+CHEAP, AFFORDABLE = 3000.0, 28000.0  # multiplications for each pixel of a scene
 FINEST_CLOSE_LEVEL = 1.2  # scene pixels between samples; at a finer level the quick scan has seen most of what there is
 SHARED_SPACING = 1.4  # templates whose scans would differ by less than this share one
 MOST_REPLICAS = 2000  # in a bank
@@ -50,7 +50,7 @@ def _scans(appearances: Sequence[Appearance], space: AffineSpace) -> list[list[B
     finest, budget = FINEST_CLOSE_LEVEL, max(AFFORDABLE, 1.5 * _cost(quick))
     while _cost(close := [replace(bank, levels=bank.levels[bank.levels >= finest]) for bank in close]) > budget:
         finest *= 1.1
-    return [quick, close] if 1 else [quick]
+    return [quick, close]
 
 
 def _cost(banks: Sequence[Bank]) -> float:

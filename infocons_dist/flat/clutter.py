@@ -8,7 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.flat.geometry import Doubles
+from infocons_dist.flat.kernels.climb import BANDS
 from infocons_dist.search.errors import InputError
+
+# Fitted to the highest maxima of absent templates in photographs, over spaces from shifts to all affine maps.
+NATURAL_WEIGHT, NATURAL_OFFSET = 1.45, -9.2
 
 
 class Clutter(NamedTuple):
@@ -19,7 +23,7 @@ class Clutter(NamedTuple):
 
     @classmethod
     def natural(cls, models: int) -> Self:
-        return cls(np.full((3, 3), 1.25), np.full(models, -9.3))
+        return cls(np.full((BANDS, 3), NATURAL_WEIGHT), np.full(models, NATURAL_OFFSET))
 
     @classmethod
     def from_data(cls, data: Mapping[str, NDArray[Any]], models: int) -> Self:

@@ -10,8 +10,9 @@ from infocons_dist.flat.geometry import Doubles
 from infocons_dist.flat.kernels.climb import BANDS
 from infocons_dist.flat.ladder import Candidates, Ladders
 
+NATURAL_ROUGHNESS = 0.6  # of a band, in a sharp photograph
 CLOSEST_SPACING = 0.5  # scene pixels; a band finer than this holds only interpolation
-# Independent values for each sample of luminance and of chroma, where one class is weighed against another.
+# Independent values for each sample of luminance, its parts and chroma, where one class is weighed against another.
 VALUES_PER_SAMPLE = np.array([0.1, 0.0, 0.01])
 
 
@@ -24,8 +25,9 @@ def resolved(ladders: Ladders, candidates: Candidates) -> Doubles:
 
 
 def terms(ladders: Ladders, candidates: Candidates) -> Doubles:
-    """(n, bands, kinds of closeness): what each adds to the evidence."""
-    shown = resolved(ladders, candidates)[..., None]
+    """(n, bands, kinds of closeness): what each adds to the evidence. A smooth scene holds fewer values."""
+    detail = np.minimum(candidates["roughness"][:, :BANDS] / NATURAL_ROUGHNESS, 1) ** 0.75
+    shown = (resolved(ladders, candidates) * detail)[..., None]
     return np.asarray(candidates["closeness"][:, :BANDS] * shown * ladders.freedom[candidates["model"]])
 
 

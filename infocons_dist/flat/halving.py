@@ -16,7 +16,7 @@ from infocons_dist.flat.ladder import Candidates, candidates_of, joined
 from infocons_dist.flat.scanning import Scan
 
 ROUGH = Effort(steps=2, tolerance=0.1, damping=0.02)
-CAREFUL = Effort(steps=5, tolerance=0.08, damping=0.005, hopeless=0.015)
+CAREFUL = Effort(steps=4, tolerance=0.08, damping=0.005, hopeless=0.015)
 BRIEF = CAREFUL._replace(steps=2)
 STILL = Effort(steps=0, tolerance=0.0, damping=0.0)
 PROMISING = 7.0  # evidence that earns a place in the next round, however many others have more
@@ -55,7 +55,7 @@ def search_cell(catalogue: Catalogue, scene: Octaves, cell: Cell) -> Candidates:
     while len(taken := joined([scan.take() for scan in scans])):
         candidates = taken.compress(_are_new(catalogue, joined([found, taken]))[len(found) :])
         climb_band(catalogue, scene, candidates, 0, ROUGH)
-        candidates = best_of(catalogue, candidates, math.ceil(len(taken) * 0.6) + 4)
+        candidates = best_of(catalogue, candidates, math.ceil(len(taken) * 0.45) + 4)
         climb_band(catalogue, scene, candidates, 1, CAREFUL)
         found = joined([found, best_of(catalogue, candidates, len(taken) // 3 + 8)])
         if np.count_nonzero(evidence(catalogue.ladders, candidates) > PROMISING) < FRUITFUL * len(candidates) + 0.5:

@@ -14,6 +14,7 @@ from infocons_dist.flat.appearance import BAND, WIDEST_SPACING, Appearance
 from infocons_dist.flat.geometry import Doubles
 from infocons_dist.flat.kernels.climb import BANDS, CANDIDATE, RUNG, Effort, climb, new_scratch
 from infocons_dist.flat.kernels.fit import information
+from infocons_dist.flat.kernels.parts import ACROSS
 from infocons_dist.flat.kernels.patch import WEIGHT, Floats, Grid, Octaves, new_work
 from infocons_dist.flat.space import AffineSpace
 
@@ -21,6 +22,7 @@ Candidates = NDArray[Any]  # CANDIDATE records
 
 COARSEST_SIDE = 13  # samples across the object
 DISCOUNT = 0.6  # clutter is made of contours, so its values are less independent than its spectrum says
+BY_PARTS = 0.6  # the share of the luminance's evidence that comes from its parts
 
 _SLOPE = np.array([[1, -8, 0, 8, -1]], np.float32) / 12
 
@@ -51,10 +53,19 @@ def rung_of(appearance: Appearance, spacing: float, slot: int = 0) -> Rung:
     header = np.zeros((), RUNG)
     header["grid"], header["channels"], header["slot"] = grid, len(values), slot
     header["spacing"], header["samples"] = spacing, samples
+    header["telling"] = _telling(layers)
     header["information"] = _information(planes, len(values), grid)
     energies = (np.square(planes[1:]) @ planes[0]).reshape(-1, 4).sum(axis=0)
     header["curvature"] = energies[1] / max(energies[2] + energies[3], 1e-12)
     return Rung(header, planes)
+
+
+def _telling(layers: Floats) -> Doubles:
+    """For each part, from near 0 for a straight edge to 1 for detail in all directions, which clutter seldom mimics."""
+    weight, x, y = layers[0, 1:-1, 1:-1], layers[3::4, 1:-1, 1:-1], layers[4::4, 1:-1, 1:-1]
+    products = np.dstack([(each * weight).sum(axis=0) for each in (x * x, x * y, y * y)])
+    xx, xy, yy = cv2.resize(products, (ACROSS, ACROSS), interpolation=cv2.INTER_AREA).reshape(-1, 3).T.astype(float)
+    return np.asarray(0.1 + 4 * np.maximum(xx * yy - xy * xy, 0) / ((xx + yy) ** 2 + 1e-20))
 
 
 def _with_derivatives(values: Floats) -> list[NDArray[Any]]:
@@ -85,7 +96,7 @@ def freedom_of(rung: Rung) -> tuple[float, float, float]:
     width, height = rung.header["grid"][:2]
     layers = (rung.planes[1::4] * rung.planes[0])[:, : width * height].reshape(-1, height, width)
     luminance, chroma = _freedom(layers[:1]), _freedom(layers[1:]) if len(layers) > 1 else 0.0
-    return luminance * (1 - 0.6), luminance * 0.6, chroma * 1.0
+    return luminance * (1 - BY_PARTS), luminance * BY_PARTS, chroma
 
 
 def _freedom(layers: Floats) -> float:

@@ -23,7 +23,7 @@ def steps_of(information: Doubles) -> Steps:
     """Multiples of the coherence scales (Eq. 8), given that the scan tries every position."""
     shift, cross, linear = information[:2, :2], information[:2, 2:], information[2:, 2:]
     angle, scale, a, b = np.maximum(np.diag(linear - cross.T @ np.linalg.solve(shift + 1e-6 * np.eye(2), cross)), 1e-9)
-    return Steps(*np.minimum(STEP / np.sqrt([angle, scale * 1.0, 1.0 * (a + b) / 2]), WIDEST_STEP).tolist())
+    return Steps(*np.minimum(STEP / np.sqrt([angle, scale, (a + b) / 2]), WIDEST_STEP).tolist())
 
 
 def centres(low: float, high: float, step: float) -> Doubles:

@@ -109,7 +109,9 @@ def _mean(catalogue: Catalogue, model: int, sightings: dict[int, list[Sighting]]
             sharpness = min(_scale(affine), 1) ** 2.0
             total = total + share * sharpness * _relit(_resampled(each.pixels, affine, mask.shape), theirs, mask)
             weights = weights + share * sharpness
-    return Template(total / weights, mask, template.label)
+    # At the template's own size, to which the space's scales refer.
+    mean = cv2.resize(np.asarray(total / weights, np.float32), template.mask.shape[::-1], interpolation=cv2.INTER_CUBIC)
+    return Template(mean, template.mask, template.label)
 
 
 def _lenders(catalogue: Catalogue, model: int) -> Iterable[tuple[int, Doubles]]:

@@ -24,7 +24,7 @@ from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Match, Query
 
 POLISHED = (8, 30)  # candidates of each scan, beside those asked for and the promising
-BEYOND_DOUBT = 16.0  # evidence that a partial or displaced fit does not reach
+BEYOND_DOUBT = 14.0  # evidence that a partial or displaced fit does not reach
 RESTARTS = 6  # of the second scan's best
 TASK_SIZE = 16
 
@@ -57,7 +57,7 @@ class FlatProblem:
         self._colour, alpha = split_alpha(scene)
         height, width = self._colour.shape[:2]
         check_scene(width, height, catalogue.templates, catalogue.space)
-        self.trials = height * width * sum(len(bank.owners) * (1 / bank.levels**2).sum() for bank in catalogue.scans[0])
+        self.trials = height * width * sum(bank.trials for bank in catalogue.scans[0])
         self._weights = None if alpha is None or alpha.min() == alpha.max() else alpha / np.float32(alpha.max())
         self._lock = threading.Lock()
         self._octaves: Octaves | None = None

@@ -30,7 +30,7 @@ def octaves_of(colour: NDArray[Any], weights: NDArray[Any] | None, channels: int
     if weights is not None:
         _fill_gaps(levels)
     spread = cv2.meanStdDev(levels[min(2, len(levels) - 1)][0])[1].item()
-    faintest = (_FAINTEST * spread) ** 2 + 1e-20
+    faintest = (_FAINTEST * spread) ** 2 + 1e-6
     return Octaves(first, floats, layout, -1 if weights is None else channels, faintest)
 
 

@@ -14,15 +14,18 @@ from infocons_dist.flat.kernels.field import scene_field
 from infocons_dist.flat.kernels.patch import PLANES, Floats, Octaves, grid_of, new_work
 from infocons_dist.flat.kernels.scan import TAGS, scan
 from infocons_dist.flat.kernels.settle import RESPONSE, settle
-from infocons_dist.flat.ladder import Candidates, candidates_of, joined
+from infocons_dist.flat.ladder import Candidates, candidates_of
 
 Indices = NDArray[np.int64]
 
 GROUPS = 4  # of replicas, each with maxima of its own
 DRAWN = 1.5  # maxima at first, over the root of the window's area
 SETTLED = 0.25  # the share of them that goes on after the first steps
-TAKEN = 0.3  # and the share of those that is handed on at first
+TAKEN = 0.075  # and the share that is handed on at first; fewer in colour, which tells more
+MANY_REPLICAS = 100  # a bank with fewer has fewer ways to be misled, and draws fewer maxima
 STEPS = 2
+
+_SPARE_LANES = np.zeros(MOST_LANES, np.int64)
 
 
 class Scan:
@@ -41,33 +44,34 @@ class Scan:
         best = work[:GROUPS].view(np.int32)
         self._peaks = -peaks[: scan(frozen(bank.filters), grid, self._margin, self._field, lanes, best, peaks)]
         self._drawn = self._taken = 0
-        self._ready = candidates_of(np.empty((0, 6)), 0)
+        self._states, self._members = np.empty((RESPONSE + 1, 0), np.float32), np.empty(0, np.int64)
 
     def take(self) -> Candidates:
         """The best candidates that are left. Each portion is as large as all before it."""
-        first = DRAWN * math.sqrt(self._window.width * self._window.height * min(len(self._bank.owners) / 100.0, 1))
-        count = self._taken or math.ceil(first * SETTLED * TAKEN) + 1
-        if len(self._ready) < count and len(self._peaks):
-            self._ready = joined([self._ready, self._draw(self._drawn or math.ceil(first) + 8)])
-        portion, self._ready = self._ready[:count], self._ready[count:]
-        self._taken += count
+        variety = min(len(self._bank.owners) / MANY_REPLICAS, 1)
+        first = math.ceil(DRAWN * math.sqrt(self._window.width * self._window.height * variety)) + 8
+        count = self._taken or math.ceil(first * TAKEN / math.sqrt(self._bank.channels))
+        if len(self._members) < count and len(self._peaks):
+            self._draw(self._drawn or first)
+        portion = self._candidates(self._states[:, :count], self._members[:count])
+        self._states, self._members, self._taken = self._states[:, count:], self._members[count:], self._taken + count
         return portion
 
-    def _draw(self, count: int) -> Candidates:
-        """Settle the next `count` maxima, and return the better ones, best first."""
-        self._drawn += count
+    def _draw(self, count: int) -> None:
+        """Settle the next `count` maxima, and queue them, best first."""
         if count < len(self._peaks):
             self._peaks.partition(count)
-        peaks, self._peaks = -self._peaks[:count], self._peaks[count:]
+        peaks, self._peaks, self._drawn = -self._peaks[:count], self._peaks[count:], self._drawn + count
         replicas, positions = np.divmod(np.sort(peaks % (TAGS << 32)), 1 << 32)
-        states = np.zeros((RESPONSE + 1, len(peaks) + MOST_LANES), np.float32)
+        states, members = np.zeros((RESPONSE + 1, len(peaks) + MOST_LANES), np.float32), self._bank.owners[replicas]
         states[:RESPONSE, : len(peaks)] = self._bank.affines.take(replicas, axis=1)
         states[5, : len(peaks)], states[2, : len(peaks)] = np.divmod(positions, self._grid.width)
-        members = self._bank.owners[replicas]
         states, order = self._settled(states, members)
-        kept = np.sort(order[: math.ceil(SETTLED * len(order))])
-        states, order = self._settled(states.take(np.append(kept, [0] * MOST_LANES), axis=1), members[kept])
-        return self._candidates(states.take(order, axis=1), members[kept][order])
+        better = np.sort(order[: math.ceil(SETTLED * len(order))])
+        again, among = self._settled(states.take(np.append(better, _SPARE_LANES), axis=1), members[better])
+        states[:, better], order[: len(better)] = again[:, : len(better)], better[among]
+        self._states = np.concatenate([self._states, states.take(order, axis=1)], axis=1)
+        self._members = np.concatenate([self._members, members[order]])
 
     def _settled(self, states: Floats, members: Indices) -> tuple[Floats, Indices]:
         """The states after a few steps, and their order from best to worst."""

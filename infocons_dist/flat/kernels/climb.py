@@ -15,7 +15,7 @@ from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.compiled.lanes import LANES, load, store
 from infocons_dist.flat.kernels import fit as fitting
 from infocons_dist.flat.kernels.fit import Doubles, Fit
-from infocons_dist.flat.kernels.parts import TABLE, closeness, distrust, tabulate
+from infocons_dist.flat.kernels.parts import PARTS, TABLE, closeness, distrust, tabulate
 from infocons_dist.flat.kernels.patch import LOOK, OCTAVES, WEIGHT, Floats, Grid, Look, Octaves, band_pass, look_at
 
 RUNG = np.dtype(
@@ -26,6 +26,7 @@ RUNG = np.dtype(
         ("slot", "i8"),  # which band it is, or BANDS if it is sharp: compared pixel for pixel
         ("spacing", "f8"),  # template pixels between samples
         ("samples", "f8"),  # the sum of the weights
+        ("telling", "f8", PARTS),  # the weight of each part
         ("curvature", "f8"),  # the Laplacian's energy over the slope's
         ("information", "f8", (6, 6)),
         ("low", "f8", 2),  # bounds of angle and log scale
@@ -41,6 +42,7 @@ CANDIDATE = np.dtype(
         ("sign", "f8"),  # -1 for the template's negative
         ("score", "f8"),  # on the rung climbed last
         ("closeness", "f4", (BANDS + 1, 3)),  # for each slot: of luminance, of its parts and of chroma (parts.py)
+        ("roughness", "f4", BANDS + 1),  # of the scene's luminance there
     ]
 )
 LEAST_VISIBLE = 0.4
@@ -233,8 +235,8 @@ def _judge(
     tabulate(planes, rung.channels, found.softness, grid, scratch.work, scratch.parts)
     visible = found.samples / rung.samples
     share = visible if visible >= LEAST_VISIBLE else 0.0
-    whole, parts = closeness(scratch.parts[0], sign)
-    return share * whole, share * parts, share * closeness(scratch.parts[1], sign)[0]
+    whole, parts = closeness(scratch.parts[0], rung.telling, sign)
+    return share * whole, share * parts, share * closeness(scratch.parts[1], rung.telling, sign)[0]
 
 
 @step
@@ -268,6 +270,8 @@ def _climb_one(
                 pose[k] = best[k]
             return True
         candidate.score, own[0], own[1], own[2] = found.score, close[0], close[1], close[2]
+        if rung.slot < BANDS:
+            candidate.roughness[rung.slot] = fitting.roughness(scratch.work[0], grid, scratch.work)
         if _height(close, look) <= effort.hopeless * count or (count == effort.steps and not out.size):
             break
         response = _linearise(planes, rung, found, candidate.sign, count % 3 == 0, grid, scratch)

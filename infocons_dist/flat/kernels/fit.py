@@ -96,6 +96,23 @@ def fit(rung: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
 
 
 @step
+def roughness(plane: Floats, grid: Grid, work: Floats) -> float:
+    """The energy of the differences between neighbours over that of the samples: the squared bandwidth."""
+    weight, differences, energy = work[WEIGHT], splat(0), splat(0)
+    clear_guards(plane, grid)
+    clear_guards(weight, grid)
+    for at in range(grid.start, grid.end, LANES):
+        own = load(plane, at)
+        for neighbour in (at + 1, at + grid.width):
+            w, other = load(weight, at) * load(weight, neighbour), load(plane, neighbour)
+            differences, energy = (
+                differences + w * (own - other) * (own - other),
+                energy + w * (own * own + other * other),
+            )
+    return float(total(differences) / (total(energy) + 1e-20))
+
+
+@step
 def _softened(rung: Floats, grid: Grid, channel: int, found: Fit, at: int) -> Lanes:
     return layer(rung, grid, channel, VALUE, at) + layer(rung, grid, channel, LAPLACIAN, at) * found.softness
 

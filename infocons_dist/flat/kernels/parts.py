@@ -17,6 +17,7 @@ PARTS = ACROSS * ACROSS
 SAMPLES, SS, ST, TT, S, T = range(6)
 TABLE = (3, PARTS, 6)
 BEST_FIT = 0.002  # the least unexplained share that counts, so that an exact copy has finite evidence
+BEST_PART = 0.97  # the most of a part that counts as explained, so that no single one decides
 ROUNDING = 1e-5  # of a sum of squares; without it, a flat part would correlate by its rounding errors
 
 
@@ -81,16 +82,16 @@ def _close(explained: float) -> float:
 
 
 @step
-def closeness(sums: Doubles, sign: float) -> tuple[float, float]:
+def closeness(sums: Doubles, telling: Doubles, sign: float) -> tuple[float, float]:
     """Of the whole, and the mean of the parts'. A small part's is lessened by what chance would explain."""
     ss = st = tt = by_parts = 0.0
-    for part in sums:
-        ss, st, tt = ss + part[SS], st + part[ST], tt + part[TT]
+    for index in range(PARTS):
+        part, weight = sums[index], telling[index]
+        ss, st, tt = ss + weight * part[SS], st + weight * part[ST], tt + weight * part[TT]
         if part[SAMPLES] > 3:
             chance = 2.5 / part[SAMPLES]
-            by_parts += part[TT] * _close(
-                max(_explained(part[SS], sign * part[ST], part[TT]) - chance, 0) / (1 - chance) * 0.97
-            )
+            beyond_chance = max(_explained(part[SS], sign * part[ST], part[TT]) - chance, 0) / (1 - chance)
+            by_parts += weight * part[TT] * _close(BEST_PART * beyond_chance)
     return _close(_explained(ss, sign * st, tt)), by_parts / (tt + 1e-20)
 
 

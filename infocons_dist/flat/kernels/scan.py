@@ -20,6 +20,7 @@ from infocons_dist.compiled.words import (
     highest,
     load_words,
     masked,
+    merged,
     minus,
     pair_dot,
     pair_minus,
@@ -70,7 +71,7 @@ def _project(basis: Ints, inputs: Ints, out: Ints) -> None:
 
 @step
 def _tagged(response: Words, tag: int, negatives: bool) -> Words:
-    return plus(masked(highest(response, minus(0, response)) if negatives else response, -TAGS), tag)
+    return merged(masked(highest(response, minus(0, response)) if negatives else response, -TAGS), tag)
 
 
 @step
