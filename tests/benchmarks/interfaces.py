@@ -164,6 +164,7 @@ def analysis():
 def solids():
     blocks = samples.draw_blocks(Path("blocks"), range(200))
     space = ("--camera", blocks.bounds["camera"], "--distance", *blocks.bounds["distance"])
+    infocons("find", blocks.scenes / "1.png", "--model", blocks.models, *space)  # compiles
     command(
         "`find`: a mesh in 640x480", "find", blocks.scenes / "1.png", "--model", blocks.models / "bench.stl", *space
     )
