@@ -98,7 +98,7 @@ def _table(recipe: Recipe, view: View, chart: Doubles) -> Bytes:
 
 def _samples(sketch: Sketch) -> Samples:
     count = len(sketch.shape.ends)
-    chart, rows = np.zeros((4, MOST_SAMPLES), np.float32), np.empty((2, MOST_SAMPLES), np.int32)
+    chart, rows = np.zeros((3, MOST_SAMPLES), np.float32), np.empty((2, MOST_SAMPLES), np.int32)
     sums = np.empty(ANCHORS, np.int16)
     return Samples(np.empty((count, COLUMNS)), np.empty((count, 2, 5)), chart, rows, sums, EVERYWHERE)
 

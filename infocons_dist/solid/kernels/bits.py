@@ -28,7 +28,10 @@ def _bits_below(_: Any, left: Any, right: Any) -> Any:
 
 
 def _add_rows(_: Any, table: Any, rows: Any, start: Any, bars: Any, sums: Any) -> Any:
-    """sums = start + table[rows].sum(axis=0), for rows of 64 bytes. Bit k is set where sums[k] > bars[k]. Unchecked."""
+    """sums = start + table[rows].sum(axis=0), for rows of 64 bytes. Unchecked.
+
+    Bit k is set where sums[k] > bars[k].
+    """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         def pointer(argument: int, pointee: Any) -> Any:
@@ -49,6 +52,19 @@ def _add_rows(_: Any, table: Any, rows: Any, start: Any, bars: Any, sums: Any) -
     return types.int64(table, rows, types.int64, bars, sums), generate
 
 
+def _store_whole(_: Any, array: Any, index: Any, lanes: Any) -> Any:
+    """The lanes as int32, from a flat index on. Unchecked."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        whole = builder.fptosi(values[2], ir.VectorType(ir.IntType(32), LANES))
+        address = builder.gep(context.make_array(array)(context, builder, values[0]).data, [values[1]])
+        builder.store(whole, builder.bitcast(address, whole.type.as_pointer()), align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, lanes), generate
+
+
+store_whole = cast(Any, intrinsic(_store_whole))
 bits_below = cast(Any, intrinsic(_bits_below))
 add_rows = cast(Any, intrinsic(_add_rows))
 lowest_bit = cast(Any, trailing_zeros)

@@ -14,13 +14,14 @@ from numba import types
 from numpy.typing import NDArray
 
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
-from infocons_dist.compiled.lanes import LANES, load, splat
+from infocons_dist.compiled.lanes import LANES, floor, larger, load, smaller, splat, where_above
 from infocons_dist.solid.arrays import Doubles, Indices
-from infocons_dist.solid.kernels.bits import ANCHORS, add_rows, bits_below, first_bits, lowest_bit
+from infocons_dist.solid.kernels.bits import ANCHORS, add_rows, bits_below, first_bits, lowest_bit, store_whole
 from infocons_dist.solid.kernels.place import DEPTH, END, FROM_SHARE, SHAPE, WEIGHT, Shape, X, Y, place
 
 Bytes = NDArray[np.uint8]
 Floats = NDArray[np.float32]
+Rows = NDArray[np.int32]
 
 REACH = 2.0  # a table spans this many anchor lengths each way
 LEVELS = 16  # of a byte, for one nat
@@ -61,8 +62,8 @@ class Best(NamedTuple):
 class Samples(NamedTuple):
     placed: Doubles
     ends: Doubles  # (n, 2, 5): x, y and z of each end in sight, then its place in the chart
-    chart: Floats  # (4, MOST_SAMPLES): x, y, orientation, and how far from the table's middle it falls
-    rows: NDArray[np.int32]  # (2, MOST_SAMPLES): for a base and for its reverse
+    chart: Floats  # (3, MOST_SAMPLES): x, y and orientation
+    rows: Rows  # (2, MOST_SAMPLES): for a base and for its reverse
     sums: NDArray[np.int16]
     everywhere: Doubles  # a frame without bounds
 
@@ -170,35 +171,34 @@ def _sample(shape: Shape, sight: Sight, viewpoint: int, turns: int, samples: Sam
 
 
 @step
-def _locate(samples: Samples, count: int, start: Doubles, end: Doubles, turns: int, side: int) -> None:
-    """The table's row for each sample, in the frame of a base and in that of its reverse."""
-    dx, dy = end[3] - start[3], end[4] - start[4]
-    scale, real = side / (2 * REACH) / (dx * dx + dy * dy), np.float32
-    cos, sin, x0, y0 = real(dx * scale), real(dy * scale), real(start[3] + dx / 2), real(start[4] + dy / 2)
-    turn, full = real(math.atan2(dy, dx) / math.pi % 1 * turns if turns > 1 else 0), real(turns)
-    middle, last, zero, width = real(side / 2), real(side - 1), real(0), real(side)
-    xs, ys, orientations, away = samples.chart[0], samples.chart[1], samples.chart[2], samples.chart[3]
-    onward, back = samples.rows[0], samples.rows[1]
-    for k in range((count + 15) // 16 * 16):  # whole vectors
-        x, y, orientation = xs[k] - x0, ys[k] - y0, orientations[k] - turn
-        x, y = x * cos + y * sin, y * cos - x * sin
-        square = np.floor(min(max(y + middle, zero), last)) * width + np.floor(min(max(x + middle, zero), last))
-        plane = np.floor(min(orientation + (full if orientation < zero else zero), full - real(1))) * (width * width)
-        onward[k], back[k], away[k] = plane + square, plane + (last * width + last - square), max(abs(x), abs(y))
+def _locate(
+    chart: Floats, rows: Rows, count: int, base: tuple[float, float, float, float], turns: int, side: int
+) -> int:
+    """The table's row for each sample, in the frame of a base and in that of its reverse. Returns their number.
 
-
-@step
-def _keep_inside(samples: Samples, count: int, side: int) -> int:
-    """Drops the samples that fall off the table, which are most of a large model's."""
-    onward, back, kept = samples.rows[0], samples.rows[1], 0
+    Samples of edges that fall off the table are dropped; they are most of a large model's.
+    """
+    x0, y0, dx, dy = base
+    scale, last, kept = side / (2 * REACH) / (dx * dx + dy * dy), side - 1, 0
+    cos, sin, turn = dx * scale, dy * scale, math.atan2(dy, dx) / math.pi % 1 * turns if turns > 1 else 0.0
     for start in range(0, count, LANES):
-        inside = bits_below(load(samples.chart[3], start), splat(side / 2 - 1)) & first_bits(count - start)
-        while inside:
-            k = start + lowest_bit(inside)
-            inside &= inside - 1
-            onward[kept], back[kept] = onward[k], back[k]
-            kept += 1
-    return min(kept, MOST_ROWS)
+        x, y = load(chart, start) - (x0 + dx / 2), load(chart, MOST_SAMPLES + start) - (y0 + dy / 2)
+        x, y = x * cos + y * sin, y * cos - x * sin
+        column, row = smaller(larger(x + side / 2, 0), last), smaller(larger(y + side / 2, 0), last)
+        square, plane = floor(row) * side + floor(column), splat(0)
+        if turns > 1:
+            orientation = load(chart, 2 * MOST_SAMPLES + start) - turn
+            plane = floor(smaller(orientation + where_above(0, orientation, turns, 0), turns - 1)) * (side * side)
+        store_whole(rows, start, plane + square)
+        store_whole(rows, MOST_SAMPLES + start, plane + (side * side - 1) - square)
+        if turns > 1:
+            inside = bits_below(larger(x * x, y * y), splat((side / 2 - 1) ** 2)) & first_bits(count - start)
+            while inside:
+                k = start + lowest_bit(inside)
+                inside &= inside - 1
+                rows[0, kept], rows[1, kept] = rows[0, k], rows[1, k]
+                kept += 1
+    return min(kept, MOST_ROWS) if turns > 1 else count
 
 
 @step
@@ -223,11 +223,13 @@ def scan(shape: Shape, sight: Sight, lengths: Floats, table: Bytes, best: Best, 
                 continue
             start, end = samples.ends[first, 0], samples.ends[second, 1]
             length = math.sqrt((end[3] - start[3]) ** 2 + (end[4] - start[4]) ** 2)
-            fitting = _between(lengths, length * sight.spans[viewpoint, 0], length * sight.spans[viewpoint, 1])
-            if length < shortest or not fitting:
+            if length < shortest:
                 continue
-            _locate(samples, count, start, end, turns, side)
-            inside = _keep_inside(samples, count, side) if turns > 1 else count
+            fitting = _between(lengths, length * sight.spans[viewpoint, 0], length * sight.spans[viewpoint, 1])
+            if not fitting:
+                continue
+            line = (start[3], start[4], end[3] - start[3], end[4] - start[4])
+            inside = _locate(samples.chart, samples.rows, count, line, turns, side)
             for way in range(2):
                 better = fitting & add_rows(
                     table, samples.rows[way, :inside], -MISS * inside, best.scores[group], samples.sums
