@@ -24,11 +24,17 @@ class Footprints:
         self.areas = np.array([float(template.solid.sum()) for template in templates])
         self.hulls = [_hull(template) - each.centre for template, each in zip(templates, appearances, strict=True)]
 
-    def claims(self, candidates: Candidates) -> NDArray[np.int64]:
-        """For candidates from best to worst: the first one that holds each one's place, which may be itself."""
+    def claims(self, candidates: Candidates, significance: Doubles | float = np.inf) -> NDArray[np.int64]:
+        """For candidates from best to worst: the first one that holds each one's place, which may be itself.
+
+        A doubtful one may share less with a better one, as that share could be all its evidence.
+        """
+        tolerated = np.interp(np.broadcast_to(significance, len(candidates)), (4, 10), (0.2, 0.6))
         holders = np.empty(len(candidates), np.int64)
         models = np.ascontiguousarray(candidates["model"])
-        claim(affines_of(candidates["pose"]), models, self.extents, self.areas, self.maps, self.points, holders)
+        claim(
+            affines_of(candidates["pose"]), models, tolerated, self.extents, self.areas, self.maps, self.points, holders
+        )
         return holders
 
     def box(self, model: int, affine: Doubles) -> tuple[float, float, float, float]:

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import BAND, WIDEST_SPACING, Appearance
 from infocons_dist.flat.geometry import Doubles
-from infocons_dist.flat.kernels.climb import BANDS, CANDIDATE, RUNG, Effort, climb, new_scratch
+from infocons_dist.flat.kernels.climb import BANDS, CANDIDATE, DISCOUNT, RUNG, Effort, climb, new_scratch
 from infocons_dist.flat.kernels.fit import information
 from infocons_dist.flat.kernels.parts import ACROSS
 from infocons_dist.flat.kernels.patch import WEIGHT, Floats, Grid, Octaves, new_work
@@ -21,7 +21,6 @@ from infocons_dist.flat.space import AffineSpace
 Candidates = NDArray[Any]  # CANDIDATE records
 
 COARSEST_SIDE = 13  # samples across the object
-DISCOUNT = 0.6  # clutter is made of contours, so its values are less independent than its spectrum says
 BY_PARTS = 0.6  # the share of the luminance's evidence that comes from its parts
 
 _SLOPE = np.array([[1, -8, 0, 8, -1]], np.float32) / 12

@@ -110,7 +110,9 @@ class FlatProblem:
             terms(catalogue.ladders, candidates), candidates["model"], self.trials
         )
         maxima = Maxima(candidates["model"], log_odds, significance)
-        verdicts = judge(maxima, lambda order: catalogue.footprints.claims(candidates.take(order)), self._query)
+        verdicts = judge(
+            maxima, lambda order: catalogue.footprints.claims(candidates.take(order), significance[order]), self._query
+        )
         return Judgement(maxima, verdicts, candidates.take([verdict.winner for verdict in verdicts]))
 
     def _scene(self) -> Octaves:

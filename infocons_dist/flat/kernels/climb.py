@@ -46,6 +46,7 @@ CANDIDATE = np.dtype(
     ]
 )
 LEAST_VISIBLE = 0.4
+DISCOUNT = 0.6  # clutter is made of contours, so its independent values grow only with this power of the area
 CLEAN = 0.95  # with a lower score, the object differs from the template by more than noise
 USUAL_IN_BANDS, USUAL_IN_PIXELS = 1.3, 2.5  # a part whose residual is more than this times the median is trusted less
 
@@ -234,7 +235,7 @@ def _judge(
 ) -> tuple[float, float, float]:
     tabulate(planes, rung.channels, found.softness, grid, scratch.work, scratch.parts)
     visible = found.samples / rung.samples
-    share = visible if visible >= LEAST_VISIBLE else 0.0
+    share = visible**DISCOUNT if visible >= LEAST_VISIBLE else 0.0
     whole, parts = closeness(scratch.parts[0], rung.telling, sign)
     return share * whole, share * parts, share * closeness(scratch.parts[1], rung.telling, sign)[0]
 

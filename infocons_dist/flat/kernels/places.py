@@ -11,8 +11,7 @@ from infocons_dist.flat.kernels.climb import CANDIDATE
 from infocons_dist.flat.kernels.fit import Doubles
 
 MAP, POINTS = 32, 64
-COVERED = 0.6  # with more of it under a better match, a match is only another reading of those pixels
-PART = 0.2  # but an object of another class that is this much smaller may lie on top, like a logo on a box
+PART = 0.2  # an object of another class that is this much smaller may lie on top, like a logo on a box
 
 
 @kernel(reads(CANDIDATE), reads("f8"), reads("f8"), writes("?"))
@@ -54,16 +53,20 @@ def _area(affine: Doubles) -> float:
     return float(affine[0, 0] * affine[1, 1] - affine[0, 1] * affine[1, 0])
 
 
-@kernel(reads("f8", 3), reads("i8"), reads("f8", 2), reads("f8"), reads("?", 3), reads("f8", 3), writes("i8"))
+@kernel(
+    reads("f8", 3), reads("i8"), reads("f8"), reads("f8", 2), reads("f8"), reads("?", 3), reads("f8", 3), writes("i8")
+)
 def claim(
     affines: Doubles,
     models: NDArray[np.int64],
+    tolerated: Doubles,
     extents: Doubles,
     areas: Doubles,
     maps: NDArray[np.bool_],
     points: Doubles,
     holders: NDArray[np.int64],
 ) -> None:
+    """With more than its `tolerated` share under a better match, a match is only another reading of those pixels."""
     for i in range(len(models)):
         holders[i], own, model = i, affines[i], models[i]
         for j in range(i):
@@ -78,6 +81,6 @@ def claim(
             if model != other and _area(own) * areas[model] < PART * _area(upper) * areas[other]:
                 continue
             concentric = apart < 0.04 * box and box < 2 * upper_box < 4 * box
-            if concentric or _share_under(own, points[model], upper, extents[other], maps[other]) > COVERED:
+            if concentric or _share_under(own, points[model], upper, extents[other], maps[other]) > tolerated[i]:
                 holders[i] = j
                 break
