@@ -10,14 +10,11 @@ from infocons_dist.flat.space import AffineSpace
 from infocons_dist.flat.template import Template
 from infocons_dist.search.errors import InputError
 
-MOST_TEMPLATES = 1000
 MOST_VALUES = 100_000_000  # in all templates, at the resolution that the search keeps; each takes about 30 bytes
 LEAST_IN_VIEW = 0.8  # of a template at its smallest, in a scene that it is said to fit
 
 
 def check_templates(templates: Sequence[Any], space: AffineSpace) -> None:
-    if len(templates) > MOST_TEMPLATES:
-        raise InputError(f"{len(templates)} templates are more than a finder takes ({MOST_TEMPLATES}); split them up")
     for template in templates:
         if not isinstance(template, Template):
             raise InputError(f"an AffineSpace takes templates, not {template!r}")

@@ -3,7 +3,7 @@
 The scan names one class and shape at a place. Its lookalikes are tried there too, and the finer rungs tell them apart.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -45,8 +45,7 @@ def lookalikes_of(
     orders = np.array([[symmetry.order or 2 * TURNS] for symmetry in symmetries])
     is_distinct = np.abs(turns[:, 2]) * orders <= np.pi + 1e-9  # the other turns only repeat these
     found = []
-    for model, appearance in enumerate(appearances):
-        likeness = looks @ looks[model, 0]
+    for model, (appearance, likeness) in enumerate(zip(appearances, _likenesses(looks), strict=True)):
         others, turn = _peaks((np.abs(likeness) if appearance.negatives else likeness) * is_distinct, model)
         poses = turns[turn]
         poses[:, 3] = np.log(sides[model] / sides[others])
@@ -61,6 +60,13 @@ def _looks(appearance: Appearance, middle: Doubles, turns: Doubles, channels: in
     looks[:, : appearance.channels] = appearance.replicas(turns, appearance.side / SIDE, RADIUS, middle)
     flat = looks.reshape(len(turns), -1)
     return np.asarray(flat / (np.linalg.norm(flat, axis=1, keepdims=True) + np.float32(1e-12)))
+
+
+def _likenesses(looks: Floats) -> Iterator[Floats]:
+    """Of each class, upright, to every class at every turn. Many at a time, as the looks can outgrow the cache."""
+    for first in range(0, len(looks), 64):
+        products = looks[first : first + 64, 0] @ looks.reshape(-1, looks.shape[2]).T
+        yield from products.reshape(-1, *looks.shape[:2])
 
 
 def _peaks(likeness: Floats, model: int) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

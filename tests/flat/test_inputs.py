@@ -7,6 +7,7 @@ import pytest
 from PIL import Image
 
 import infocons_dist as ic
+from infocons_dist.flat.limits import check_templates
 from infocons_dist.flat.pose import matrix_of
 from tests.flat.scenery import RIGID, SHIFTS, blobs, disc, error, find, pasted, points, pose, texture
 
@@ -229,8 +230,9 @@ def test_what_is_past_a_limit_is_named():
     template = ic.Template(CROP)
     with pytest.raises(ic.InputError, match="pixels across at its largest"):
         ic.Finder([template], ic.AffineSpace(scale=(0.01, 0.05)))
-    with pytest.raises(ic.InputError, match="1001 templates"):
-        ic.Finder([ic.Template(CROP, label=str(k)) for k in range(1001)])
+    large = [ic.Template(np.tile(CROP, (20, 18)))] * 104
+    with pytest.raises(ic.InputError, match="101 million values"):
+        check_templates(large, ic.AffineSpace())
     with pytest.raises(ic.InputError, match="limit is 150 million"):
         ic.Finder([template], SHIFTS).find(np.broadcast_to(np.uint8(0), (20_000, 20_000)))
 
