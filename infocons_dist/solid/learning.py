@@ -2,7 +2,7 @@
 
 Features are proposed, and taken if they raise the likelihood by more than their parameters cost. EM then fits all
 together, and those that no longer pay are dropped. That repeats until nothing is gained. Edges are proposed between the
-places where segments often end, which are learned first, as points.
+points, and the places where segments often end, which are learned as points are.
 """
 
 import math
@@ -39,7 +39,7 @@ def learn(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera, noise: floa
     points = _grown_points(views.examples(lambda f: f.only(["points"])))
     tips = views.examples(lambda f: Features(f.segments.reshape(-1, 2)[:MOST_FEATURES], None, f.size), END_NOISE / 2)
     vertices = _grown_points(tips)
-    between = spans(vertices.ends[:, 0], vertices.weights)
+    between = spans(np.concatenate([vertices.ends[np.argsort(-vertices.weights), 0], points.ends[:, 0]]))
     edges = _grown(views.examples(lambda f: f.only(["lines"])), lambda _: between, False)
     ends, weights, covariances = (
         np.concatenate([getattr(s, name) for s in (points, edges)]) for name in ("ends", "weights", "covariances")

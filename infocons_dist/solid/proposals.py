@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from infocons_dist.solid.arrays import Doubles, unit
 from infocons_dist.solid.mixture import Example
@@ -47,7 +48,8 @@ def _rays(example: Example) -> tuple[Doubles, Doubles]:
     return -example.pose[:, 3] @ rotation, directions @ rotation
 
 
-def spans(vertices: Doubles, weights: Doubles) -> Doubles:
-    """Every edge (n, 2, 3) between two of the most often seen vertices."""
-    vertices = vertices[np.argsort(-weights, kind="stable")[:MOST_VERTICES]]
+def spans(vertices: Doubles) -> Doubles:
+    """Every edge (n, 2, 3) between two of the first distinct vertices. Their unit is a pixel."""
+    repeats = KDTree(vertices).query_pairs(3, output_type="ndarray").max(axis=1)
+    vertices = np.delete(vertices, repeats, axis=0)[:MOST_VERTICES]
     return np.asarray(vertices[np.column_stack(np.triu_indices(len(vertices), 1))])
