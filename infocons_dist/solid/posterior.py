@@ -84,7 +84,9 @@ class Posterior:
         if all((density.models < self._target.shape.points).all() for density in densities):
             log_factor += POINT_CREDIT
         features = np.flatnonzero(gains > 0.5)
-        covariance = np.linalg.inv(information)[:6, :6].astype(float)
+        # Doubtful assignments give the posterior shoulders that its peak does not show, so their loss counts twice.
+        inverse = np.linalg.inv(information)[:6].astype(float)
+        covariance = inverse @ (precision + _diagonal([density.curvature for density in densities])) @ inverse.T
         return Maximum(poses[0], score, score - penalty, float(log_factor), covariance, features, gains[features])
 
     def _densities(self, poses: Doubles, noise: float, blur: float) -> list[Density]:
