@@ -59,7 +59,7 @@ class Bank:
     @property
     def costs(self) -> Doubles:
         """Each level's multiplications for each pixel of a scene. Chroma also slows all that follows the scan."""
-        return np.asarray(2 * self.channels * sum(matrix.size for matrix in self.filters[1:5]) / self.levels**2)
+        return np.asarray(2 * self.channels**1.3 * sum(matrix.size for matrix in self.filters[1:5]) / self.levels**2)
 
 
 def bank_of(members: Sequence[Member], space: AffineSpace) -> Bank:

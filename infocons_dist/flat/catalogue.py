@@ -1,5 +1,6 @@
 """Everything that a flat search prepares from its templates, once."""
 
+import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -7,7 +8,8 @@ import numpy as np
 
 from infocons_dist.flat.appearance import Appearance
 from infocons_dist.flat.bank import Bank, Member, bank_of, member_of
-from infocons_dist.flat.clutter import Clutter
+from infocons_dist.flat.cells import WINDOW
+from infocons_dist.flat.clutter import NATURAL_OFFSET, NATURAL_WEIGHT, Clutter
 from infocons_dist.flat.footprint import Footprints
 from infocons_dist.flat.geometry import Doubles
 from infocons_dist.flat.ladder import Ladders
@@ -17,7 +19,7 @@ from infocons_dist.flat.symmetry import symmetry_of
 from infocons_dist.flat.template import Template
 
 QUICK_SIDE, QUICK_SIDE_IN_COLOUR, CLOSE_SIDE = 12.0, 11.0, 18.5  # samples across an object
-CHEAP, AFFORDABLE = 3000.0, 28000.0  # multiplications for each pixel of a scene
+CHEAP, AFFORDABLE = 3000.0, 28000.0  # a close scan's multiplications for each pixel of a scene
 FINEST_CLOSE_LEVEL = 1.2  # scene pixels between samples; at a finer level the quick scan has seen most of what there is
 SHARED_SPACING = 1.4  # templates whose scans would differ by less than this share one
 MOST_REPLICAS = 2000  # in a bank
@@ -33,6 +35,7 @@ class Catalogue:
         self.appearances = [Appearance(template, space, channels) for template in self.templates]
         self.channels = max(appearance.channels for appearance in self.appearances)
         self.scans = _scans(self.appearances, space)
+        self.promising = _promising(self.scans[0])
         self.ladders = Ladders(self.appearances, space)
         self.symmetries = [symmetry_of(appearance) for appearance in self.appearances]
         self.lookalikes = lookalikes_of(self.appearances, self.symmetries, space)
@@ -51,6 +54,12 @@ def _scans(appearances: Sequence[Appearance], space: AffineSpace) -> list[list[B
     while _cost(close := [replace(bank, levels=bank.levels[bank.levels >= finest]) for bank in close]) > budget:
         finest *= 1.1
     return [quick, close]
+
+
+def _promising(banks: Sequence[Bank]) -> float:
+    """The evidence that clutter reaches in one cell of thirty. It keeps a candidate, however many have more."""
+    trials = math.prod(WINDOW) * max(len(bank.owners) for bank in banks)
+    return (math.log(30 * trials) + NATURAL_OFFSET) / NATURAL_WEIGHT
 
 
 def _cost(banks: Sequence[Bank]) -> float:

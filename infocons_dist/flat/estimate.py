@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from infocons_dist.flat.candidates import Candidates
 from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.evidence import resolved
-from infocons_dist.flat.geometry import Doubles
+from infocons_dist.flat.geometry import Doubles, affines_of
 from infocons_dist.flat.halving import STILL
 from infocons_dist.flat.kernels.climb import CLEAN, Effort
 from infocons_dist.flat.kernels.patch import Octaves
-from infocons_dist.flat.ladder import Candidates
 
 EXACT = Effort(steps=12, tolerance=0.02, damping=1e-5, misfit=1.0)
 NEARLY = Effort(steps=2, tolerance=0.03, damping=1e-5)
@@ -31,7 +31,7 @@ def estimate(catalogue: Catalogue, scene: Octaves, candidates: Candidates) -> Es
         band = starts.take(poor)
         finest = ladders.bands[band["model"], np.count_nonzero(resolved(ladders, band), axis=1) - 1]
         by_band = _covariances(catalogue, band, ladders.climb(scene, band, finest, NEARLY, measure=True))
-        metric = displacement_metric(catalogue.footprints.extents[band["model"]])
+        metric = _displacement_metric(catalogue.footprints.extents[band["model"]])
         surer = np.einsum("nii,ni->n", by_band - covariances[poor], metric) < 0
         ladders.climb(scene, band, np.where(surer, rungs[poor], -1), STILL)  # for the score
         found[poor[surer]], covariances[poor[surer]] = band[surer], by_band[surer]
@@ -46,7 +46,7 @@ def _canonical(catalogue: Catalogue, candidates: Candidates) -> Candidates:
     return candidates
 
 
-def displacement_metric(extents: Doubles) -> Doubles:
+def _displacement_metric(extents: Doubles) -> Doubles:
     """The mean squared displacement of the object's pixels for a unit of each p."""
     return np.column_stack([np.ones_like(extents), extents**2 / 12, extents**2 / 12])
 
@@ -54,21 +54,16 @@ def displacement_metric(extents: Doubles) -> Doubles:
 def _covariances(catalogue: Catalogue, candidates: Candidates, precisions: Doubles) -> Doubles:
     """Within the directions that the space leaves free. No direction is less sure than the object's own size."""
     extents = catalogue.footprints.extents[candidates["model"]]
-    vague = displacement_metric(extents)[..., None] * np.eye(6) / extents.prod(axis=1)[:, None, None]
-    free = motions(candidates["pose"])[..., catalogue.space.free]
+    vague = _displacement_metric(extents)[..., None] * np.eye(6) / extents.prod(axis=1)[:, None, None]
+    free = _motions(candidates["pose"])[..., catalogue.space.free]
     transposed = free.transpose(0, 2, 1)
     return np.asarray(free @ np.linalg.solve(transposed @ (precisions + vague) @ free, transposed))
 
 
-def motions(poses: Doubles) -> Doubles:
+def _motions(poses: Doubles) -> Doubles:
     """Displacements p that span a change of position, of angle, of scale and of stretch."""
-    a, b = poses[:, 4], poses[:, 5]
-    c, zero, one = np.sqrt(1 + a * a + b * b), 0 * a, 0 * a + 1
-    changes = np.array(
-        [[b, c - a, -c - a, -b], [c + a, b, b, c - a], [a / c + 1, zero, zero, a / c - 1], [b / c, one, one, b / c]]
-    )
-    inverse = np.array([[c - a, -b], [-b, c + a]])
-    out = np.zeros((len(poses), 6, 6))
-    out[:, 0, 0] = out[:, 1, 1] = 1
-    out[:, 2:, 2:] = np.einsum("ijn,kjln->nilk", inverse, changes.reshape(4, 2, 2, -1)).reshape(-1, 4, 4)
-    return out
+    ahead, behind = (affines_of((poses[:, None] + nudge * np.eye(6)[2:]).reshape(-1, 6)) for nudge in (1e-4, -1e-4))
+    changes = (ahead - behind)[..., :2].reshape(-1, 4, 2, 2) / 2e-4
+    motions = np.tile(np.eye(6), (len(poses), 1, 1))
+    motions[:, 2:, 2:] = np.linalg.solve(affines_of(poses)[:, None, :, :2], changes).reshape(-1, 4, 4).swapaxes(1, 2)
+    return motions

@@ -6,9 +6,10 @@ In a band with n independent values, a correlation r is more likely under the ob
 
 import numpy as np
 
+from infocons_dist.flat.candidates import Candidates
 from infocons_dist.flat.geometry import Doubles
 from infocons_dist.flat.kernels.climb import BANDS
-from infocons_dist.flat.ladder import Candidates, Ladders
+from infocons_dist.flat.ladder import Ladders
 
 NATURAL_ROUGHNESS = 0.6  # of a band, in a sharp photograph
 CLOSEST_SPACING = 0.5  # scene pixels; a band finer than this holds only interpolation

@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.flat.appearance import Appearance
+from infocons_dist.flat.candidates import Candidates
 from infocons_dist.flat.geometry import Doubles, affines_of
 from infocons_dist.flat.kernels.places import MAP, POINTS, claim
-from infocons_dist.flat.ladder import Candidates
 from infocons_dist.flat.template import Template
 
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.flat.candidates import Candidates, candidates_of, joined
 from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.cells import Cell
 from infocons_dist.flat.evidence import evidence, log_ratio, resolved
@@ -12,16 +13,15 @@ from infocons_dist.flat.geometry import Doubles, affines_of, angle_near, compose
 from infocons_dist.flat.kernels.climb import BANDS, Effort
 from infocons_dist.flat.kernels.patch import Octaves
 from infocons_dist.flat.kernels.places import mark_firsts
-from infocons_dist.flat.ladder import Candidates, candidates_of, joined
 from infocons_dist.flat.scanning import Scan
 
 ROUGH = Effort(steps=2, tolerance=0.1, damping=0.02)
 CAREFUL = Effort(steps=4, tolerance=0.08, damping=0.005, hopeless=0.015)
 BRIEF = CAREFUL._replace(steps=2)
 STILL = Effort(steps=0, tolerance=0.0, damping=0.0)
-PROMISING = 7.0  # evidence that earns a place in the next round, however many others have more
-CLOSE = 0.7  # so does this closeness in any band, a correlation of 0.87, however simple the object
-FRUITFUL = 0.15  # while this share of its candidates is promising, a cell takes more
+CLOSE = 0.7  # closeness in any band, a correlation of 0.87, that is promising however simple the object
+TRIED = 0.45  # the share of a cell's candidates that climbs the second band
+FRUITFUL = 0.2  # while this share of those is promising, the rest do too, and the cell takes more
 RIVALS = 5  # readings of one place that climb to the finest band
 
 
@@ -37,7 +37,7 @@ def best_of(catalogue: Catalogue, candidates: Candidates, quota: int) -> Candida
     strength = evidence(catalogue.ladders, candidates)
     order = np.argsort(-strength, kind="stable")
     ranked, strength = candidates.take(order), strength[order]
-    promising = (strength > PROMISING) | (ranked["closeness"][:, :BANDS, 0].max(axis=1) > CLOSE)
+    promising = (strength > catalogue.promising) | (ranked["closeness"][:, :BANDS, 0].max(axis=1) > CLOSE)
     first = _are_new(catalogue, ranked)
     return ranked.compress(first & (strength > 0) & ((first.cumsum() <= quota) | promising))
 
@@ -55,11 +55,13 @@ def search_cell(catalogue: Catalogue, scene: Octaves, cell: Cell) -> Candidates:
     while len(taken := joined([scan.take() for scan in scans])):
         candidates = taken.compress(_are_new(catalogue, joined([found, taken]))[len(found) :])
         climb_band(catalogue, scene, candidates, 0, ROUGH)
-        candidates = best_of(catalogue, candidates, math.ceil(len(taken) * 0.45) + 4)
-        climb_band(catalogue, scene, candidates, 1, CAREFUL)
-        found = joined([found, best_of(catalogue, candidates, len(taken) // 3 + 8)])
-        if np.count_nonzero(evidence(catalogue.ladders, candidates) > PROMISING) < FRUITFUL * len(candidates) + 0.5:
-            break
+        ranked, quota = best_of(catalogue, candidates, len(candidates)), math.ceil(TRIED * len(taken)) + 4
+        tried, waiting = ranked[:quota], ranked[quota:]
+        climb_band(catalogue, scene, tried, 1, CAREFUL)
+        if np.count_nonzero(evidence(catalogue.ladders, tried) > catalogue.promising) < FRUITFUL * len(tried) + 0.5:
+            return joined([found, tried])
+        climb_band(catalogue, scene, waiting, 1, CAREFUL)
+        found = joined([found, ranked])
     return found
 
 

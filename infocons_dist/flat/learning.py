@@ -8,12 +8,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.flat.candidates import candidates_of
 from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.evidence import evidence
 from infocons_dist.flat.geometry import Doubles, affines_of, frozen
 from infocons_dist.flat.halving import CAREFUL, best_of, climb_band, polish
 from infocons_dist.flat.kernels.patch import Floats, Octaves
-from infocons_dist.flat.ladder import candidates_of
 from infocons_dist.flat.lattice import centres
 from infocons_dist.flat.pixels import split_alpha
 from infocons_dist.flat.pyramid import octaves_of

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.flat.candidates import Candidates, joined
 from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.cells import Cell, cells_of
 from infocons_dist.flat.estimate import Estimates, estimate
@@ -15,7 +16,6 @@ from infocons_dist.flat.evidence import evidence, log_ratio, terms
 from infocons_dist.flat.geometry import frozen
 from infocons_dist.flat.halving import best_of, polish, search_cell
 from infocons_dist.flat.kernels.patch import Octaves
-from infocons_dist.flat.ladder import Candidates, joined
 from infocons_dist.flat.limits import check_scene
 from infocons_dist.flat.matches import matches_of
 from infocons_dist.flat.pixels import split_alpha

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import EDGES
 from infocons_dist.flat.bank import Bank
+from infocons_dist.flat.candidates import Candidates, candidates_of
 from infocons_dist.flat.cells import Window
 from infocons_dist.flat.geometry import frozen, poses_of
 from infocons_dist.flat.kernels.field import scene_field
 from infocons_dist.flat.kernels.patch import PLANES, Floats, Octaves, grid_of, new_work
 from infocons_dist.flat.kernels.scan import TAGS, scan
 from infocons_dist.flat.kernels.settle import RESPONSE, settle
-from infocons_dist.flat.ladder import Candidates, candidates_of
 
 Indices = NDArray[np.int64]
 

@@ -7,6 +7,7 @@ from scipy import ndimage
 import infocons_dist as ic
 from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import BAND, EDGES, Appearance
+from infocons_dist.flat.candidates import candidates_of
 from infocons_dist.flat.geometry import affines_of, frozen, poses_of
 from infocons_dist.flat.halving import STILL
 from infocons_dist.flat.kernels.climb import BANDS
@@ -14,8 +15,8 @@ from infocons_dist.flat.kernels.field import UNIT, scene_field, template_fields
 from infocons_dist.flat.kernels.patch import grid_of, new_work, picture, view
 from infocons_dist.flat.kernels.scan import SHIFT, TAGS, scan
 from infocons_dist.flat.kernels.settle import RESPONSE, settle
-from infocons_dist.flat.ladder import candidates_of, rung_of
 from infocons_dist.flat.pyramid import octaves_of
+from infocons_dist.flat.rung import rung_of
 from infocons_dist.search.match import Query
 from tests.flat.scenery import SHIFTS, texture
 

@@ -211,12 +211,13 @@ def _linearise(planes: Floats, rung: Any, found: Fit, sign: float, anew: bool, g
         fitting.ascent(planes, rung.channels, found, grid, work, matrices[_VECTORS, _PULL])
     fitting.subtract(planes, rung.channels, found, grid, work)
     fitting.pull(planes, rung.channels, grid, work, matrices[_VECTORS, _PRODUCT if forward else _PULL])
-    if anew and found.samples < 0.95 * rung.samples:
+    share = found.samples / rung.samples
+    if anew and share < (0.95 if rung.slot == BANDS else 0.8):  # a band only has to find the way
         fitting.information(planes, rung.channels, grid, work, scratch.sums, matrices[_INFORMATION])
     elif anew:
         for i in range(6):
             for j in range(6):
-                matrices[_INFORMATION, i, j] = rung.information[i, j]
+                matrices[_INFORMATION, i, j] = rung.information[i, j] * share
     return _response(found, rung, sign)
 
 
