@@ -20,7 +20,6 @@ LANES = MOST_LANES if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INT = ir.IntType(32)
-_FAST = ("contract", "nnan", "nsz")
 
 
 class Row(types.Type):  # type: ignore[misc]
@@ -89,7 +88,8 @@ def _choose(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 
 
 def _define_operator(name: str, instruction: str) -> None:
-    compute = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b, flags=_FAST))
+    """Strictly rounded. Where LLVM may fuse operations, a fresh kernel and its cached copy differ in the last bit."""
+    compute = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b))
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
         overload(function)(lambda a, b: (lambda a, b: compute(a, b)) if FLOAT_ROW in (a, b) else None)
 

@@ -6,7 +6,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from infocons_dist.flat.geometry import Doubles, affines_of, frozen
+from infocons_dist.flat.geometry import Doubles, affines_of
 from infocons_dist.flat.kernels.field import template_fields
 from infocons_dist.flat.kernels.patch import Floats, Grid, Look, grid_of, new_work, picture, view
 from infocons_dist.flat.pyramid import octaves_of
@@ -45,7 +45,7 @@ class Appearance:
         self.finest = finest_spacing((width, height), high)
         pixels, mask = pixels[top : top + height, left : left + width], mask[top : top + height, left : left + width]
         self.skip = max(0, math.floor(math.log2(self.finest / 1.5)))
-        self.octaves = frozen(octaves_of(pixels, None if mask.min() == 1 else mask, self.channels, self.skip))
+        self.octaves = octaves_of(pixels, None if mask.min() == 1 else mask, self.channels, self.skip)
 
     @cached_property
     def middle(self) -> Doubles:

@@ -3,8 +3,6 @@
 (x, y) is where the centre of the object's box lands. kernels/climb.py defines the rest.
 """
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -42,15 +40,3 @@ def displacements(moves: Doubles) -> Doubles:
 
 def angle_near(angles: Doubles, centre: float) -> Doubles:
     return (angles - centre + np.pi) % (2 * np.pi) + centre - np.pi
-
-
-def frozen(values: Any) -> Any:
-    """A named tuple's arrays as read-only views, the one type that a kernel takes inside a tuple."""
-
-    def view(value: Any) -> Any:
-        if isinstance(value, np.ndarray):
-            value = value.view()
-            value.flags.writeable = False
-        return value
-
-    return type(values)(*map(view, values))

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from infocons_dist.flat.candidates import candidates_of
 from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.evidence import evidence
-from infocons_dist.flat.geometry import Doubles, affines_of, frozen
+from infocons_dist.flat.geometry import Doubles, affines_of
 from infocons_dist.flat.halving import CAREFUL, best_of, climb_band, polish
 from infocons_dist.flat.kernels.patch import Floats, Octaves
 from infocons_dist.flat.lattice import centres
@@ -62,7 +62,7 @@ def _sighting(catalogue: Catalogue, scene: NDArray[Any], model: int, box: Box) -
     if min(around.shape[:2]) < 4 or not np.isfinite(around).all():
         return None
     around = np.broadcast_to(around, (*around.shape[:2], 3))
-    affine = _aligned(catalogue, frozen(octaves_of(around, None, catalogue.channels)), model, corners - (left, top))
+    affine = _aligned(catalogue, octaves_of(around, None, catalogue.channels), model, corners - (left, top))
     return None if affine is None else Sighting((around - np.float64(around.min())).astype(np.float32), affine)
 
 

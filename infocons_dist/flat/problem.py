@@ -13,7 +13,6 @@ from infocons_dist.flat.catalogue import Catalogue
 from infocons_dist.flat.cells import Cell, cells_of
 from infocons_dist.flat.estimate import Estimates, estimate
 from infocons_dist.flat.evidence import evidence, log_ratio, terms
-from infocons_dist.flat.geometry import frozen
 from infocons_dist.flat.halving import best_of, polish, search_cell
 from infocons_dist.flat.kernels.patch import Octaves
 from infocons_dist.flat.limits import check_scene
@@ -118,5 +117,5 @@ class FlatProblem:
     def _scene(self) -> Octaves:
         with self._lock:
             if self._octaves is None:
-                self._octaves = frozen(octaves_of(self._colour, self._weights, self.catalogue.channels))
+                self._octaves = octaves_of(self._colour, self._weights, self.catalogue.channels)
             return self._octaves

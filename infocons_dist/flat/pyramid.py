@@ -6,6 +6,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.compiled.arguments import frozen
 from infocons_dist.flat.kernels.patch import Floats, Octaves
 
 _NO_BYTES = np.empty(0, np.uint8)
@@ -31,7 +32,7 @@ def octaves_of(colour: NDArray[Any], weights: NDArray[Any] | None, channels: int
         _fill_gaps(levels)
     spread = cv2.meanStdDev(levels[min(2, len(levels) - 1)][0])[1].item()
     faintest = (_FAINTEST * spread) ** 2 + 1e-6
-    return Octaves(first, floats, layout, -1 if weights is None else channels, faintest)
+    return frozen(Octaves(first.view(), floats, layout, -1 if weights is None else channels, faintest))
 
 
 def _as_floats(colour: NDArray[Any], weights: NDArray[Any] | None) -> tuple[Floats, NDArray[Any] | None]:

@@ -5,12 +5,13 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.compiled.arguments import frozen
 from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import EDGES
 from infocons_dist.flat.bank import Bank
 from infocons_dist.flat.candidates import Candidates, candidates_of
 from infocons_dist.flat.cells import Window
-from infocons_dist.flat.geometry import frozen, poses_of
+from infocons_dist.flat.geometry import poses_of
 from infocons_dist.flat.kernels.field import scene_field
 from infocons_dist.flat.kernels.patch import PLANES, Floats, Octaves, grid_of, new_work
 from infocons_dist.flat.kernels.scan import TAGS, scan

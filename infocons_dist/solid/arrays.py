@@ -1,7 +1,7 @@
 """Numbers as users give them, checked."""
 
 import math
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,6 @@ from infocons_dist.search.errors import InputError
 
 Doubles = NDArray[np.float64]
 Indices = NDArray[np.int64]
-Parts = TypeVar("Parts", bound=tuple[Any, ...])
 
 LARGEST_NUMBER = 1e12
 
@@ -70,11 +69,3 @@ def unit(vectors: Doubles) -> Doubles:
 
 def lengths_of(segments: Doubles) -> Doubles:
     return norms(segments[:, 1] - segments[:, 0])
-
-
-def frozen(parts: Parts) -> Parts:
-    """The same tuple, with its arrays made read-only: kernels are compiled for those, and unpickling undoes it."""
-    for part in parts:
-        if isinstance(part, np.ndarray):
-            part.flags.writeable = False
-    return parts

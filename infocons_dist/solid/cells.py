@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.solid.arrays import Doubles, Indices, frozen, norms
+from infocons_dist.compiled.arguments import frozen
+from infocons_dist.solid.arrays import Doubles, Indices, norms
 from infocons_dist.solid.density import room_for_links
 from infocons_dist.solid.kernels.climb import Schedule, Scratch, climb
 from infocons_dist.solid.pose import composed, inverted

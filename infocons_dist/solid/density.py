@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from infocons_dist.solid.arrays import Doubles, Indices, frozen
+from infocons_dist.compiled.arguments import frozen
+from infocons_dist.solid.arrays import Doubles, Indices
 from infocons_dist.solid.kernels.chain import forward_backward
 from infocons_dist.solid.kernels.climb import slopes_of
 from infocons_dist.solid.kernels.link import Links, Observed, link

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from infocons_dist.solid.arrays import Doubles, frozen, lengths_of, norms, unit
+from infocons_dist.compiled.arguments import frozen
+from infocons_dist.solid.arrays import Doubles, lengths_of, norms, unit
 from infocons_dist.solid.kernels.bits import ANCHORS
 from infocons_dist.solid.kernels.place import COLUMNS
 from infocons_dist.solid.kernels.scan import MOST_SAMPLES, Best, Blur, Bytes, Samples, Sight, draw, scan

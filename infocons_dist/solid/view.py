@@ -9,12 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 
+from infocons_dist.compiled.arguments import frozen
 from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import pixels_of, read_image
 from infocons_dist.files.locations import name_of
 from infocons_dist.search.errors import InputError
-from infocons_dist.solid.arrays import Doubles, Indices, checked, frozen, lengths_of
+from infocons_dist.solid.arrays import Doubles, Indices, checked, lengths_of
 from infocons_dist.solid.camera import Camera
 from infocons_dist.solid.clutter import point_intensity, segment_intensity
 from infocons_dist.solid.features import Features

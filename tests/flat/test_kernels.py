@@ -5,10 +5,11 @@ import pytest
 from scipy import ndimage
 
 import infocons_dist as ic
+from infocons_dist.compiled.arguments import frozen
 from infocons_dist.compiled.lanes import MOST_LANES
 from infocons_dist.flat.appearance import BAND, EDGES, Appearance
 from infocons_dist.flat.candidates import candidates_of
-from infocons_dist.flat.geometry import affines_of, frozen, poses_of
+from infocons_dist.flat.geometry import affines_of, poses_of
 from infocons_dist.flat.halving import STILL
 from infocons_dist.flat.kernels.climb import BANDS
 from infocons_dist.flat.kernels.field import UNIT, scene_field, template_fields
@@ -31,7 +32,7 @@ UPRIGHT = np.array([[[1, 0, 32.0], [0, 1, 28.5]]])  # the grid's samples are the
 
 
 def octaves(image):
-    return frozen(octaves_of(image[..., None], None, 1))
+    return octaves_of(image[..., None], None, 1)
 
 
 def run(kernel, image, affines, look, planes):

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 
 import infocons_dist as ic
+from infocons_dist.compiled.arguments import frozen
 from infocons_dist.solid import starts, synthetic
-from infocons_dist.solid.arrays import frozen, lengths_of
+from infocons_dist.solid.arrays import lengths_of
 from infocons_dist.solid.kernels import scan
 from infocons_dist.solid.pose import moved
 from infocons_dist.solid.synthetic import CAMERA
