@@ -1,19 +1,18 @@
 """Files of points and segments: tables as people save them, or JSON."""
 
 import json
-import math
 import re
+from collections.abc import Iterable
 from pathlib import PurePath
 from typing import Any
 
 import numpy as np
 
 from infocons_dist.files.locations import Location, name_of
-from infocons_dist.files.tables import Row, read_text, rows_under_header, split_rows
+from infocons_dist.files.tables import Row, number_in, read_text, rows_under_header, split_rows, with_decimal_points
 from infocons_dist.search.errors import InputError
 
 FEATURE_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
-_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2},\d{3}")
 
 
 def has_feature_suffix(name: str) -> bool:
@@ -33,10 +32,11 @@ def parse_features(text: str, name: str, is_json: bool, axes: str = "xy") -> dic
     text = re.sub(r"(?m)^[ \t]*#[ \t]*(?=x1?\b)", "", _with_separators(text))  # NumPy writes the header as a comment
     rows = rows_under_header(text, headings, name, at_least=len(axes))
     found: dict[str, list[list[float]]] = {kind: [] for kind in kinds}
-    for row in _with_decimal_points(_rows_by_width(text, kinds, name) if rows is None else rows):
+    rows = _rows_by_width(text, kinds, name) if rows is None else rows
+    for row in with_decimal_points(rows, {column for columns in kinds.values() for column in columns}):
         filled = [kind for kind, columns in kinds.items() if any(map(row.cells.get, columns))]
         for kind in filled:
-            found[kind].append([_number(row, column, name) for column in kinds[kind]])
+            found[kind].append(_numbers(row, kinds[kind], name))
     points, segments = np.array(found["points"]), np.array(found["segments"])
     return {"points": points.reshape(-1, len(axes)), "segments": segments.reshape(-1, 2, len(axes))}
 
@@ -75,21 +75,8 @@ def _rows_by_width(text: str, kinds: dict[str, list[str]], name: str) -> list[Ro
     return rows
 
 
-def _with_decimal_points(rows: list[Row]) -> list[Row]:
-    """330,125 is ambiguous alone, but not beside 44,5."""
-    if all(_THOUSANDS.fullmatch(cell) for row in rows for cell in row.cells.values() if "," in cell):
-        return rows
-    return [Row(line, {column: cell.replace(",", ".") for column, cell in cells.items()}) for line, cells in rows]
-
-
-def _number(row: Row, column: str, name: str) -> float:
-    cell = row.cells.get(column, "")
-    if _THOUSANDS.fullmatch(cell):
-        raise InputError(f"{name}, line {row.line}: the comma in {cell!r} may mark decimals or thousands; use a point")
+def _numbers(row: Row, columns: Iterable[str], name: str) -> list[float]:
     try:
-        value = float(cell.replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{name}, line {row.line}: {column} must be a finite number, not {cell!r}")
-    return value
+        return [number_in(row.cells, column) for column in columns]
+    except InputError as error:
+        raise InputError(f"{name}, line {row.line}: {error}") from None

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
@@ -13,6 +14,7 @@ from infocons_dist.search.errors import InputError
 SEPARATORS = ",;\t|"
 ROWS_TO_HEADER = 20
 SCENE_HEADINGS = ("scene", "path", "imagepath", "filepath", "uri", "filename", "file", "image", "imagename")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 Headings = Mapping[str, Collection[str]]  # for each column, what it may be called, best first
 
@@ -71,3 +73,27 @@ def rows_under_header(text: str, headings: Headings, name: str, at_least: int = 
         if any("\n" in cell for cell in rows[-1].cells.values()):
             raise InputError(f"{name}, line {line}: a value runs over several lines; close its quotation mark")
     return rows
+
+
+def with_decimal_points(rows: list[Row], columns: Collection[str]) -> list[Row]:
+    """1,250 is ambiguous alone, but not beside 0,034 or 2,5 in columns that have no decimal point."""
+    numbers = [text for _, cells in rows for column, text in cells.items() if column in columns]
+    if any("." in text for text in numbers) or all(_THOUSANDS.fullmatch(text) for text in numbers if "," in text):
+        return rows
+    return [
+        Row(line, {column: text.replace(",", ".") if column in columns else text for column, text in cells.items()})
+        for line, cells in rows
+    ]
+
+
+def number_in(cells: Mapping[str, str], column: str) -> float:
+    text = cells.get(column, "")
+    if "," in text and _THOUSANDS.fullmatch(text):
+        raise InputError(f"{column} is {text!r}, where the comma could mark decimals or thousands; write it without")
+    try:
+        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
+    except ValueError:
+        value = math.nan
+    if not math.isfinite(value):
+        raise InputError(f"{column} is {text!r}, not a finite number")
+    return value

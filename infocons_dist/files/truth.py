@@ -1,7 +1,6 @@
 """Labelled boxes and poses from CSV, COCO or BOP JSON, or GTSDB text, and which scenes they belong to."""
 
 import json
-import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
@@ -14,7 +13,16 @@ import numpy as np
 from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import has_image_suffix
 from infocons_dist.files.locations import Location, name_of, parse_uri
-from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, Row, read_text, rows_under_header, split_rows
+from infocons_dist.files.tables import (
+    SCENE_HEADINGS,
+    SEPARATORS,
+    Row,
+    number_in,
+    read_text,
+    rows_under_header,
+    split_rows,
+    with_decimal_points,
+)
 from infocons_dist.search.errors import InputError
 from infocons_dist.search.examples import Box, checked_box
 
@@ -32,7 +40,7 @@ _HEADINGS = {
     "height": ("height", "h"),
 } | {column: (column.replace("_", ""),) for column in POSE_COLUMNS}
 _NUMBERS = _HEADINGS.keys() - {"scene", "label"}
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
+
 _WHOLE = "/"  # no part of a path is this
 _COLUMNS_NEEDED = "a header with scene, label, left, top, right and bottom (or width and height), or tx to rz"
 
@@ -186,7 +194,7 @@ def _bop_object(entry: Mapping[str, Any]) -> Labelled:
 
 def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     rows = rows_under_header(text, _HEADINGS, name, at_least=3)
-    for line, cells in _with_decimal_points(list(_gtsdb_rows(text, name)) if rows is None else rows):
+    for line, cells in with_decimal_points(list(_gtsdb_rows(text, name)) if rows is None else rows, _NUMBERS):
         if not ({"scene", "label"} <= cells.keys() and (_has_box(cells) or _is_rigid(cells))):
             raise InputError(f"{name}: it needs {_COLUMNS_NEEDED}; it has {', '.join(cells)}")
         try:
@@ -196,17 +204,6 @@ def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
             yield cells["scene"], None if is_empty else _table_object(cells, margin=0.5 if rows is None else 0)
         except InputError as error:
             raise InputError(f"{name}, line {line}: {error}") from None
-
-
-def _with_decimal_points(rows: list[Row]) -> list[Row]:
-    """1,250 is ambiguous alone, but not beside 0,034 or 2,5 in a table that has no decimal point."""
-    numbers = [text for _, cells in rows for column, text in cells.items() if column in _NUMBERS]
-    if any("." in text for text in numbers) or all(_THOUSANDS.fullmatch(text) for text in numbers if "," in text):
-        return rows
-    return [
-        Row(line, {column: text.replace(",", ".") if column in _NUMBERS else text for column, text in cells.items()})
-        for line, cells in rows
-    ]
 
 
 def _has_box(cells: Mapping[str, str]) -> bool:
@@ -231,30 +228,17 @@ def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:
         raise InputError("it has no label")
     is_solid = _is_rigid(cells) and (any(map(cells.get, RIGID_COLUMNS)) or not _has_box(cells))
     given = RIGID_COLUMNS if is_solid else filter(cells.get, POSE_COLUMNS)
-    pose = {column: _number(cells, column) for column in given}
+    pose = {column: number_in(cells, column) for column in given}
     has_box = _has_box(cells) and (cells["left"] or not is_solid)
     return Labelled(cells["label"], _table_box(cells, margin) if has_box else None, pose)
 
 
 def _table_box(cells: Mapping[str, str], margin: float) -> Box:
-    left, top = _number(cells, "left"), _number(cells, "top")
+    left, top = number_in(cells, "left"), number_in(cells, "top")
     if {"right", "bottom"} <= cells.keys():  # then width and height are the image's
-        right, bottom = _number(cells, "right"), _number(cells, "bottom")
+        right, bottom = number_in(cells, "right"), number_in(cells, "bottom")
     else:
-        right, bottom = left + _number(cells, "width"), top + _number(cells, "height")
+        right, bottom = left + number_in(cells, "width"), top + number_in(cells, "height")
     if 0 < right - left < 1 or 0 < bottom - top < 1:
         raise InputError("its box is under a pixel wide or high; give pixels, not fractions, and no thousands marks")
     return checked_box((left - margin, top - margin, right + margin, bottom + margin))
-
-
-def _number(cells: Mapping[str, str], column: str) -> float:
-    text = cells[column]
-    if "," in text and _THOUSANDS.fullmatch(text):
-        raise InputError(f"{column} is {text!r}, where the comma could mark thousands or decimals; write it without")
-    try:
-        value = float(text.replace(",", ".").replace("\N{MINUS SIGN}", "-"))
-    except ValueError:
-        value = math.nan
-    if not math.isfinite(value):
-        raise InputError(f"{column} is {text!r}, not a number")
-    return value

@@ -41,7 +41,7 @@ def test_both_kinds_in_one_file(tmp_path):
 @pytest.mark.parametrize(
     ("text", "name", "cause"),
     [
-        ("x,y\n1,2\n3,four\n", "a.csv", "line 3: y must be a finite number, not 'four'"),
+        ("x,y\n1,2\n3,four\n", "a.csv", "line 3: y is 'four', not a finite number"),
         ("x,y\n1,\n", "a.csv", "line 2: y must be"),
         ("x,y\n1,nan\n", "a.csv", "finite"),
         ("x1,y1\n1,2\n", "a.csv", "x2 must be"),
