@@ -42,9 +42,9 @@ def test_both_kinds_in_one_file(tmp_path):
     ("text", "name", "cause"),
     [
         ("x,y\n1,2\n3,four\n", "a.csv", "line 3: y is 'four', not a finite number"),
-        ("x,y\n1,\n", "a.csv", "line 2: y must be"),
+        ("x,y\n1,\n", "a.csv", "line 2: y is ''"),
         ("x,y\n1,nan\n", "a.csv", "finite"),
-        ("x1,y1\n1,2\n", "a.csv", "x2 must be"),
+        ("x1,y1\n1,2\n", "a.csv", "x2 is ''"),
         ("1,2,3\n", "a.csv", "line 1: expected the columns x,y or x1,y1,x2,y2"),
         ("x;y\n1,234;5\n", "a.csv", "decimals or thousands"),
         ("x,y\n".encode("utf-16"), "a.csv", "not UTF-8"),
