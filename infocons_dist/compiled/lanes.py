@@ -53,7 +53,7 @@ def repeated(builder: Any, value: Any) -> Any:
 
 
 def _widened(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    return value if kind == FLOAT_ROW else repeated(builder, context.cast(builder, value, kind, types.float32))
+    return value if isinstance(kind, Row) else repeated(builder, context.cast(builder, value, kind, types.float32))
 
 
 def _llvm(builder: Any, name: str, value: Any) -> Any:
@@ -61,7 +61,7 @@ def _llvm(builder: Any, name: str, value: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32"), [value])
 
 
-def address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
+def _address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
     data = context.make_array(kind)(context, builder, array).data
     return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
 
@@ -121,23 +121,25 @@ def total(_: Any, row: Any) -> Any:
     return types.float64(row), generate
 
 
-@typed_intrinsic
-def load(_: Any, array: Any, index: Any) -> Any:
-    """The float32 values from a flat index on. Unchecked."""
+def loader(row: Row) -> Callable[..., Any]:
+    """A function that gives such a row of an array's values, from a flat index on. Unchecked."""
 
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(address_of(context, builder, array, values[0], values[1], FLOATS), align=4)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address_of(context, builder, signature.args[0], values[0], values[1], row.vector), align=4)
 
-    return FLOAT_ROW(array, types.intp), generate
+    return typed_intrinsic(lambda _, array, index: (row(array, types.intp), generate))
+
+
+load = loader(FLOAT_ROW)
 
 
 @typed_intrinsic
 def store(_: Any, array: Any, index: Any, row: Any) -> Any:
-    """The reverse of `load`."""
+    """The reverse of `load`, for any kind of row."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        address = address_of(context, builder, array, values[0], values[1], FLOATS)
-        builder.store(_widened(context, builder, values[2], row), address, align=4)
+        value = _widened(context, builder, values[2], row)
+        builder.store(value, _address_of(context, builder, array, values[0], values[1], value.type), align=4)
         return context.get_dummy_value()
 
     return types.none(array, types.intp, row), generate
@@ -155,7 +157,7 @@ def gather_pairs(_: Any, array: Any, origin: Any, stride: Any, rows: Any, column
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         down, across = (builder.fptosi(value, ir.VectorType(INT, LANES)) for value in values[3:])
         offsets = builder.add(builder.mul(down, repeated(builder, builder.trunc(values[2], INT))), across)
-        first = address_of(context, builder, array, values[0], values[1], element)
+        first = _address_of(context, builder, array, values[0], values[1], element)
         pairs = ir.VectorType(pair, LANES)(ir.Undefined)
         for lane in map(INT, range(LANES)):
             offset = builder.extract_element(offsets, lane)

@@ -17,8 +17,8 @@ from infocons_dist.compiled.lanes import (
     INT,
     LANES,
     Row,
-    address_of,
     indices,
+    loader,
     repeated,
     typed_intrinsic,
 )
@@ -92,22 +92,4 @@ pair_of = _binary(_joined)
 paired = _binary(lambda builder, *floats: _joined(builder, *(builder.fptosi(row, _WORDS) for row in floats)))
 halves = typed_intrinsic(lambda _, a: _operation(_split, types.UniTuple(FLOAT_ROW, 2), a))  # as floats
 pair_plus, pair_minus, pair_dot = _on_halves("add"), _on_halves("sub"), _binary(_dot)
-
-
-@typed_intrinsic
-def load_words(_: Any, array: Any, index: Any) -> Any:
-    """The int32 values from a flat index on. Unchecked."""
-
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.load(address_of(context, builder, array, values[0], values[1], _WORDS), align=4)
-
-    return _WORD_ROW(array, types.intp), generate
-
-
-@typed_intrinsic
-def store_words(_: Any, array: Any, index: Any, row: Any) -> Any:
-    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        builder.store(values[2], address_of(context, builder, array, values[0], values[1], _WORDS), align=4)
-        return context.get_dummy_value()
-
-    return types.none(array, types.intp, _WORD_ROW), generate
+load_words = loader(_WORD_ROW)

@@ -45,9 +45,9 @@ class _Survey(FlatProblem):
 
 
 def learned_clutter(
-    catalogue: Catalogue, examples: Iterable[tuple[NDArray[Any], Boxes]], counts: Doubles
+    catalogue: Catalogue, examples: Iterable[tuple[NDArray[Any], Boxes]], frequencies: Doubles
 ) -> Clutter | None:
-    """`counts` are each class's examples. None if the scenes show too little."""
+    """`frequencies` are each class's examples plus one. None if the scenes show too little."""
     samples = [sample for example in examples if (sample := _sample(catalogue, *example)) is not None]
     scenes = sum(not sample.is_object.all() for sample in samples)
     if scenes < FEWEST or (pooled := Sample(*map(np.concatenate, zip(*samples, strict=True)))).is_object.sum() < FEWEST:
@@ -57,7 +57,7 @@ def learned_clutter(
     scores = (clutter.terms * weights).sum(axis=(1, 2))
     tail = np.argsort(-scores)[: 3 * scenes]
     # Each class's log odds of being an object rather than clutter, by Laplace's rule.
-    odds = np.log((counts + 1) / (np.bincount(clutter.models[tail], minlength=len(counts)) + 1))
+    odds = np.log(frequencies / (np.bincount(clutter.models[tail], minlength=len(frequencies)) + 1))
     unit = _decay(scores[tail])
     top = np.sort(scores / unit + odds[clutter.models])[-scenes:]  # the least of them is reached once a scene
     return Clutter(weights / unit / _decay(top), (top[0] - odds) / _decay(top) - clutter.log_trials.mean())

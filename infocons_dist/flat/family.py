@@ -20,7 +20,8 @@ from infocons_dist.flat.pose import FlatPose
 from infocons_dist.flat.problem import FlatProblem
 from infocons_dist.flat.space import AffineSpace
 from infocons_dist.flat.template import Template
-from infocons_dist.search.examples import Example
+from infocons_dist.search.decision import log_priors
+from infocons_dist.search.examples import Example, priors_from
 from infocons_dist.search.family import Arrays
 from infocons_dist.search.match import Query
 
@@ -29,13 +30,13 @@ class FlatFamily:
     kind = "flat"
     pose_fields: tuple[str, ...] = FlatPose._fields
 
-    def __init__(self, templates: Sequence[Template], space: AffineSpace, log_priors: Doubles, learned: Arrays) -> None:
+    def __init__(self, templates: Sequence[Template], space: AffineSpace, priors: Doubles, learned: Arrays) -> None:
         check_templates(templates, space)
         natural = Clutter.natural(len(templates))
         clutter = Clutter.from_data(learned, len(templates)) if learned else natural
-        self._colour = self._grey = Catalogue(templates, space, log_priors, clutter, channels=3)
+        self._colour = self._grey = Catalogue(templates, space, priors, clutter, channels=3)
         if self._colour.channels > 1:  # clutter that was learned in colour says little about grey scenes
-            self._grey = Catalogue(templates, space, log_priors, natural, channels=1)
+            self._grey = Catalogue(templates, space, priors, natural, channels=1)
 
     def read(self, scene: Any) -> NDArray[Any]:
         return read_image(scene) if isinstance(scene, str | PathLike) else as_array(scene)
@@ -46,14 +47,12 @@ class FlatFamily:
     def learn(self, examples: Sequence[Example]) -> tuple[Sequence[Template], Arrays]:
         old = self._colour
         templates = learned_templates(old, self._read_all([example for example in examples if example[1]]))
-        counts = np.array(
-            [sum(label == each.label for _, boxes in examples for label, _ in boxes) for each in templates]
-        )
-        priors = np.log((counts + 1) / (counts + 1).sum())
+        labels = [template.label for template in templates]
+        priors = log_priors(labels, weights := priors_from(examples, labels))
         new = Catalogue(templates, old.space, priors, Clutter.natural(len(templates)), channels=3)
         surveyed = self._read_all(examples[:: math.ceil(len(examples) / MOST_SCENES)])
         in_kind = (each for each in surveyed if split_alpha(each[0])[0].shape[2] >= new.channels)
-        clutter = learned_clutter(new, in_kind, counts)
+        clutter = learned_clutter(new, in_kind, np.array(list(weights.values())))
         return templates, clutter.data if clutter else {}
 
     def _read_all(self, examples: Sequence[Example]) -> Iterator[tuple[NDArray[Any], Boxes]]:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
 from infocons_dist.compiled.lanes import LANES, Lanes, load, splat, sqrt, store, total
-from infocons_dist.compiled.words import paired, store_words
+from infocons_dist.compiled.words import paired
 from infocons_dist.flat.kernels.patch import (
     BETWEEN,
     ENERGY,
@@ -117,6 +117,6 @@ def scene_field(
     for at in range(grid.start, grid.end, LANES):
         gain = _gain(work, at, load(work[SPARE], at) * look.flatness + octaves.faintest) * load(work[WEIGHT], at) * UNIT
         for channel in range(look.channels):
-            store_words(
+            store(
                 out[channel], at, paired(load(slopes[2 * channel], at) * gain, load(slopes[2 * channel + 1], at) * gain)
             )

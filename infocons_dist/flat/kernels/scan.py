@@ -12,7 +12,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from infocons_dist.compiled.compiler import kernel, reads, step, writes
-from infocons_dist.compiled.lanes import LANES
+from infocons_dist.compiled.lanes import LANES, store
 from infocons_dist.compiled.words import (
     Ints,
     Words,
@@ -28,7 +28,6 @@ from infocons_dist.compiled.words import (
     pair_plus,
     plus,
     shifted,
-    store_words,
     words,
 )
 from infocons_dist.flat.kernels.patch import GRID, Grid
@@ -65,8 +64,8 @@ def _four_rows(block: Ints, inputs: Ints) -> tuple[Words, Words, Words, Words]:
 def _project(basis: Ints, inputs: Ints, out: Ints) -> None:
     for block in range(len(basis)):
         a, b, c, d = _four_rows(basis[block], inputs)
-        store_words(out, 2 * block * LANES, pair_of(shifted(a, SHIFT), shifted(b, SHIFT)))
-        store_words(out, (2 * block + 1) * LANES, pair_of(shifted(c, SHIFT), shifted(d, SHIFT)))
+        store(out, 2 * block * LANES, pair_of(shifted(a, SHIFT), shifted(b, SHIFT)))
+        store(out, (2 * block + 1) * LANES, pair_of(shifted(c, SHIFT), shifted(d, SHIFT)))
 
 
 @step
@@ -92,17 +91,17 @@ def _respond(filters: Filters, field: Ints, at: int, width: int, lanes: Ints, be
     for tap in range(len(taps)):
         plane, offset = field[taps[tap, 0]], taps[tap, 1] * width + taps[tap, 2]
         ahead, behind = load_words(plane, at + offset), load_words(plane, at - offset)
-        store_words(lanes[0], tap * LANES, pair_plus(ahead, behind))
-        store_words(lanes[1], tap * LANES, pair_minus(ahead, behind))
+        store(lanes[0], tap * LANES, pair_plus(ahead, behind))
+        store(lanes[1], tap * LANES, pair_minus(ahead, behind))
     _project(filters.even_basis, lanes[0], lanes[2])
     _project(filters.odd_basis, lanes[1], lanes[3])
     groups = len(best) // 2 if filters.half_turns else len(best)
     for group in range(groups):
         first, last = group * blocks // groups, (group + 1) * blocks // groups
         upright, turned = _best_replicas(filters, first, last, lanes[2], lanes[3])
-        store_words(best[group], at, upright)
+        store(best[group], at, upright)
         if filters.half_turns:
-            store_words(best[groups + group], at, turned)
+            store(best[groups + group], at, turned)
 
 
 @step
