@@ -5,47 +5,47 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from infocons_dist.distributed.cluster import Cluster as Cluster
+    from infocons_dist.errors import InputError as InputError
     from infocons_dist.files.truth import read_truth as read_truth
     from infocons_dist.finder import Finder as Finder
-    from infocons_dist.flat.analysis import analyze as analyze
-    from infocons_dist.flat.noise import measure_noise as measure_noise
-    from infocons_dist.flat.space import AffineSpace as AffineSpace
-    from infocons_dist.flat.template import Template as Template
+    from infocons_dist.flat.analysis.camera_noise import measure_noise as measure_noise
+    from infocons_dist.flat.analysis.report import analyze as analyze
+    from infocons_dist.flat.model.space import AffineSpace as AffineSpace
+    from infocons_dist.flat.model.template import Template as Template
     from infocons_dist.report.evaluation import evaluate as evaluate
     from infocons_dist.report.overlay import draw_matches as draw_matches
-    from infocons_dist.search.errors import InputError as InputError
     from infocons_dist.search.likelihood import Maximum as Maximum
     from infocons_dist.search.match import Match as Match
-    from infocons_dist.solid.camera import Orthographic as Orthographic
-    from infocons_dist.solid.camera import Pinhole as Pinhole
-    from infocons_dist.solid.camera import Rig as Rig
-    from infocons_dist.solid.camera import load_camera as load_camera
-    from infocons_dist.solid.features import Features as Features
-    from infocons_dist.solid.model import Solid as Solid
-    from infocons_dist.solid.space import PosePrior as PosePrior
-    from infocons_dist.solid.space import RigidSpace as RigidSpace
+    from infocons_dist.solid.geometry.camera import Orthographic as Orthographic
+    from infocons_dist.solid.geometry.camera import Pinhole as Pinhole
+    from infocons_dist.solid.geometry.camera import Rig as Rig
+    from infocons_dist.solid.geometry.camera import load_camera as load_camera
+    from infocons_dist.solid.model.solid import Solid as Solid
+    from infocons_dist.solid.model.space import PosePrior as PosePrior
+    from infocons_dist.solid.model.space import RigidSpace as RigidSpace
+    from infocons_dist.solid.scene.features import Features as Features
 
 # Each name is imported on first use, so that `infocons --help` loads neither Numba nor Ray.
 _MODULE_OF = {
-    "AffineSpace": "flat.space",
+    "AffineSpace": "flat.model.space",
     "Cluster": "distributed.cluster",
-    "Features": "solid.features",
+    "Features": "solid.scene.features",
     "Finder": "finder",
-    "InputError": "search.errors",
+    "InputError": "errors",
     "Match": "search.match",
     "Maximum": "search.likelihood",
-    "Orthographic": "solid.camera",
-    "Pinhole": "solid.camera",
-    "PosePrior": "solid.space",
-    "Rig": "solid.camera",
-    "RigidSpace": "solid.space",
-    "Solid": "solid.model",
-    "Template": "flat.template",
-    "analyze": "flat.analysis",
+    "Orthographic": "solid.geometry.camera",
+    "Pinhole": "solid.geometry.camera",
+    "PosePrior": "solid.model.space",
+    "Rig": "solid.geometry.camera",
+    "RigidSpace": "solid.model.space",
+    "Solid": "solid.model.solid",
+    "Template": "flat.model.template",
+    "analyze": "flat.analysis.report",
     "draw_matches": "report.overlay",
     "evaluate": "report.evaluation",
-    "load_camera": "solid.camera",
-    "measure_noise": "flat.noise",
+    "load_camera": "solid.geometry.camera",
+    "measure_noise": "flat.analysis.camera_noise",
     "read_truth": "files.truth",
 }
 __all__ = list(_MODULE_OF)

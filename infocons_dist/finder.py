@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pkgutil import resolve_name
@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import Outcome, as_table
 from infocons_dist.files.locations import Location
 from infocons_dist.files.saved import Saved, damaged, read_saved, write_saved
 from infocons_dist.files.scenes import FEATURES, IMAGES, SceneList, list_scenes, list_views
-from infocons_dist.flat.space import AffineSpace
+from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.search.decision import log_priors
-from infocons_dist.search.errors import InputError
 from infocons_dist.search.examples import checked_examples, priors_from
 from infocons_dist.search.family import Arrays, Family, LearnsFromBoxes, Model, Space
 from infocons_dist.search.match import Match, Query
@@ -30,12 +30,12 @@ if TYPE_CHECKING:
 
 Scene = str | PathLike[str] | Any  # a path, or what the model family takes: an array, a Pillow image or Features
 
-MOST_MODELS = 2000
-_MOST_LABELS_SHOWN = 8
+MAX_MODELS = 2000
+_MAX_LABELS_SHOWN = 8
 # The model and space of each kind, by name, so that loading one family does not import the other.
 _CLASSES = {
-    "flat": ("flat.template:Template", "flat.space:AffineSpace"),
-    "solid": ("solid.model:Solid", "solid.space:RigidSpace"),
+    "flat": ("flat.model.template:Template", "flat.model.space:AffineSpace", "flat.family:FlatFamily"),
+    "solid": ("solid.model.solid:Solid", "solid.model.space:RigidSpace", "solid.family:SolidFamily"),
 }
 
 
@@ -56,9 +56,8 @@ class Finder:
         self.space: Space = space or AffineSpace()
         self.priors = {label: float(weight) for label, weight in (priors or {}).items()}
         self.learned = dict(learned or {})
-        prepare: Callable[..., Family] = self.space.prepare
-        extras = [self.learned] if self.learned else []
-        self._family = prepare(self.models, log_priors(self.labels, self.priors), *extras)
+        family = resolve_name(f"infocons_dist.{_CLASSES[self.space.kind][2]}")
+        self._family: Family = family(self.models, self.space, log_priors(self.labels, self.priors), self.learned)
 
     def find(self, scene: Scene, max_matches: int | None = None, false_alarms: float = 0.01) -> list[Match]:
         """The objects in `scene`, most significant first.
@@ -100,7 +99,7 @@ class Finder:
         """The scene in the form that `problem` takes."""
         return self._family.read(scene)
 
-    def problem(self, scene: Any, query: Query) -> Problem[Any, Any, Match]:
+    def problem(self, scene: Any, query: Query) -> Problem[Match]:
         return self._family.problem(scene, query)
 
     def outline(self, label: str, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
@@ -128,7 +127,7 @@ class Finder:
         return {"kind": self.kind, "models": models, "space": self.space.description, "priors": self.priors}
 
     def __repr__(self) -> str:
-        shown = [*map(repr, self.labels[:_MOST_LABELS_SHOWN])]
+        shown = [*map(repr, self.labels[:_MAX_LABELS_SHOWN])]
         shown += [f"and {rest} more"] if (rest := len(self.models) - len(shown)) else []
         return f"Finder([{', '.join(shown)}], {self.space}{', learned' if self.learned else ''})"
 
@@ -146,7 +145,7 @@ def read_parts(path: Location) -> Parts:
     """A saved finder, not yet prepared."""
     saved = read_saved(path)
     try:
-        model, space = (resolve_name(f"infocons_dist.{name}") for name in _CLASSES[saved.kind])
+        model, space = (resolve_name(f"infocons_dist.{name}") for name in _CLASSES[saved.kind][:2])
         models = [model.from_data(label, data) for label, data in saved.models.items()]
         priors = {label: float(weight) for label, weight in saved.priors.items()}
         return Parts(models, space.from_description(saved.space), priors, saved.learned)
@@ -164,8 +163,8 @@ def scenes_for(space: Any, sources: Location | Iterable[Location]) -> SceneList:
 def check_count(models: int) -> None:
     if not models:
         raise InputError("a finder needs at least one model")
-    if models > MOST_MODELS:
-        raise InputError(f"{models:,} models are over the limit of {MOST_MODELS:,}; split them among several searches")
+    if models > MAX_MODELS:
+        raise InputError(f"{models:,} models are over the limit of {MAX_MODELS:,}; split them among several searches")
 
 
 def _checked_models(models: Iterable[Model]) -> tuple[Model, ...]:

@@ -17,7 +17,7 @@ from infocons_dist.cli.find import find
 from infocons_dist.cli.learn import learn
 from infocons_dist.cli.speedup import speedup
 from infocons_dist.cli.terminal import showing_messages
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
 
 BAD_CALL = 2
 

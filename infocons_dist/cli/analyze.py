@@ -9,14 +9,14 @@ from typer import Argument, Option
 
 from infocons_dist.cli import options
 from infocons_dist.cli.terminal import number, print_json, print_table
+from infocons_dist.errors import InputError
 from infocons_dist.report.text import printable
-from infocons_dist.search.errors import InputError
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from infocons_dist.flat.analysis import Analysis
-    from infocons_dist.flat.noise import CameraNoise
+    from infocons_dist.flat.analysis.camera_noise import CameraNoise
+    from infocons_dist.flat.analysis.report import Analysis
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def analyze(
 ) -> None:
     """Say how precisely templates can be located, and which are poor."""
     from infocons_dist.cli.loading import load_templates
-    from infocons_dist.flat import analysis
+    from infocons_dist.flat.analysis import report as analysis
 
     if not (templates or frames):
         raise InputError("give a template to analyse, or --frames to measure the camera's noise")
@@ -65,7 +65,7 @@ def analyze(
 def _measure(sources: Sequence[str]) -> "CameraNoise":
     from infocons_dist.cli.loading import list_files
     from infocons_dist.files.images import read_image
-    from infocons_dist.flat.noise import measure_noise
+    from infocons_dist.flat.analysis.camera_noise import measure_noise
 
     return measure_noise([read_image(frame) for frame in list_files(sources, "frames")])
 
@@ -161,7 +161,7 @@ def _ambiguity_figure(one: "Analysis", scene: str) -> "Figure":
     """The replica takes the rotation and scales of the template's best match."""
     from infocons_dist.files.images import read_image
     from infocons_dist.finder import Finder
-    from infocons_dist.flat.surfaces import UPRIGHT, check_size
+    from infocons_dist.flat.analysis.surfaces import UPRIGHT, check_size
     from infocons_dist.report.analysis_plots import plot_ambiguity
 
     pixels = read_image(scene)

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 SOME_FAILED = 1
-FEWEST_SCENES_FOR_RAY = 100  # below it, threads share the cells of each search
+MIN_SCENES_FOR_RAY = 100  # below it, threads share the cells of each search
 
 
 @options.taking_bounds
@@ -40,10 +40,10 @@ def find(
     from infocons_dist.cli import loading
     from infocons_dist.cli.results import Results
     from infocons_dist.distributed.cluster import Cluster
+    from infocons_dist.errors import InputError
     from infocons_dist.files.scenes import files_of
     from infocons_dist.finder import Finder
-    from infocons_dist.flat.space import AffineSpace
-    from infocons_dist.search.errors import InputError
+    from infocons_dist.flat.model.space import AffineSpace
     from infocons_dist.search.match import Query
 
     began = time.perf_counter()
@@ -75,7 +75,7 @@ def _without_overlays(scenes: list[Any], draw: str | None) -> list[Any]:
 
 
 def _placement(workers: int | None, address: str | None, scenes: int) -> dict[str, Any]:
-    return options.placement(workers, address, scenes < FEWEST_SCENES_FOR_RAY) if scenes else {"workers": 0}
+    return options.placement(workers, address, scenes < MIN_SCENES_FOR_RAY) if scenes else {"workers": 0}
 
 
 def _account(summary: "Summary", seconds: float, out: str | None) -> str:

@@ -11,8 +11,8 @@ from typer import Option
 
 from infocons_dist.cli import options
 from infocons_dist.cli.terminal import print_table
+from infocons_dist.errors import InputError
 from infocons_dist.report.text import counted
-from infocons_dist.search.errors import InputError
 
 if TYPE_CHECKING:
     from infocons_dist.files.truth import GroundTruth, Labelled

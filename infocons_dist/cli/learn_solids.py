@@ -7,24 +7,25 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from infocons_dist.arrays import Doubles
 from infocons_dist.cli import loading, options
 from infocons_dist.distributed.cluster import Cluster
-from infocons_dist.distributed.parcels import Parcel, pack
+from infocons_dist.distributed.runtime.file_transfer import Parcel, pack
+from infocons_dist.errors import InputError
 from infocons_dist.files.scenes import FEATURES, IMAGES
 from infocons_dist.files.truth import GroundTruth
 from infocons_dist.finder import Finder
 from infocons_dist.report.rigid_errors import matrix_from
 from infocons_dist.report.text import counted
-from infocons_dist.search.errors import InputError
-from infocons_dist.solid.arrays import Doubles, norms
-from infocons_dist.solid.camera import Orthographic
-from infocons_dist.solid.model import Solid
+from infocons_dist.solid.geometry.camera import Orthographic
+from infocons_dist.solid.geometry.vectors import norms
+from infocons_dist.solid.model.solid import Solid
+from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.pose import moved
-from infocons_dist.solid.space import RigidSpace
 
 log = logging.getLogger(__name__)
 
-FEWEST_VIEWS_FOR_RAY = 400
+MIN_VIEWS_FOR_RAY = 400
 _LEEWAY = 1.25  # of the distances seen
 
 Views = list[tuple[str, Doubles]]  # scenes, each with a pose
@@ -53,7 +54,7 @@ def learn_solids(
     count = sum(map(len, views.values()))
     log.info("Learning %s from %s.", counted(len(views), "class"), counted(count, "view"))
     lessons = (_lesson(label, some, with_content=address is not None) for label, some in views.items())
-    with Cluster(**options.placement(workers, address, len(views) == 1 or count < FEWEST_VIEWS_FOR_RAY)) as cluster:
+    with Cluster(**options.placement(workers, address, len(views) == 1 or count < MIN_VIEWS_FOR_RAY)) as cluster:
         solids = cluster.map(partial(_learn, space), lessons)
     space = replace(space, distance=_distances(solids, views)) if is_open else space
     return Finder(solids, space, {label: len(some) + 1 for label, some in views.items()})

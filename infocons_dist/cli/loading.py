@@ -6,15 +6,15 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from infocons_dist.cli.options import FLAT_BOUNDS, SOLID_BOUNDS, Bounds
+from infocons_dist.errors import InputError
 from infocons_dist.files.saved import is_saved
 from infocons_dist.files.scenes import FEATURES, IMAGES, MESHES, Kind, SceneList, Source, list_scenes
 from infocons_dist.finder import Parts, check_count, read_parts, scenes_for
-from infocons_dist.flat.space import AffineSpace
+from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.report.text import counted
-from infocons_dist.search.errors import InputError
 
 if TYPE_CHECKING:
-    from infocons_dist.flat.template import Template
+    from infocons_dist.flat.model.template import Template
 
 log = logging.getLogger(__name__)
 
@@ -45,13 +45,13 @@ def load_templates(sources: Sequence[str]) -> list["Template"]:
 
 
 def rigid_space(bounds: Bounds) -> Any:
-    from infocons_dist.solid.space import RigidSpace
+    from infocons_dist.solid.model.space import RigidSpace
 
     return RigidSpace(**rigid_arguments(bounds))
 
 
 def rigid_arguments(bounds: Bounds) -> dict[str, Any]:
-    from infocons_dist.solid.camera import load_camera
+    from infocons_dist.solid.geometry.camera import load_camera
 
     return _only(SOLID_BOUNDS, bounds) | ({"camera": load_camera(bounds["camera"])} if "camera" in bounds else {})
 
@@ -100,12 +100,12 @@ def _is_solid(path: str) -> bool:
 
 
 def _load_template(path: str) -> "Template":
-    from infocons_dist.flat.template import Template
+    from infocons_dist.flat.model.template import Template
 
     return Template.load(path)
 
 
 def _load_solid(path: str) -> Any:
-    from infocons_dist.solid.model import Solid
+    from infocons_dist.solid.model.solid import Solid
 
     return Solid.load(path)

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-MOST_ROWS_BESIDE_A_DATASET = 50
+MAX_ROWS_BESIDE_A_DATASET = 50
 _FORMS = {"significance": ".1f", "score": ".3f", "x": ".2f", "y": ".2f", "rotation": "z.2f", "skew": "z.2f"}
 
 
@@ -80,7 +80,7 @@ class Results:
         rows = read_rows(self._out, [*columns, "symmetry_order"]) if self._out else self._rows
         order = {name: place for place, name in enumerate(self._scenes)}
         matches = (row for row in rows if row["status"] == "match" and row["scene"] in order)
-        most = MOST_ROWS_BESIDE_A_DATASET if self._out else len(self._rows)
+        most = MAX_ROWS_BESIDE_A_DATASET if self._out else len(self._rows)
         shown = heapq.nsmallest(most + 1, matches, key=lambda row: (order[row["scene"]], row["rank"]))
         if shown:
             print_matches(shown[:most], fields)

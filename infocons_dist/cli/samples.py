@@ -28,7 +28,7 @@ class Sample(NamedTuple):
 def draw_signs(folder: Path, seeds: Sequence[int], height: int = 480, count: int = 4, suffix: str = ".png") -> Sample:
     """A scene for each seed, with `count` of eight signs in each."""
     from infocons_dist.flat import synthetic
-    from infocons_dist.flat.pose import FlatPose
+    from infocons_dist.flat.model.pose import FlatPose
 
     sample = Sample(folder / "scenes", folder / "signs", {}, folder / "truth.csv")
     signs, truth = synthetic.draw_signs(), []

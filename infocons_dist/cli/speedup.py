@@ -10,11 +10,11 @@ from typer import Argument, Option
 
 from infocons_dist.cli import options
 from infocons_dist.cli.terminal import number, print_table
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
 
 if TYPE_CHECKING:
     from infocons_dist.cli.samples import Sample
-    from infocons_dist.distributed.speedup import Measurement
+    from infocons_dist.distributed.speedup.measure import Measurement
     from infocons_dist.report.speedup import Spread
 
 log = logging.getLogger(__name__)
@@ -53,8 +53,8 @@ def speedup(
     from tempfile import TemporaryDirectory
 
     from infocons_dist.cli import loading
-    from infocons_dist.distributed.speedup import measure, measure_replay
-    from infocons_dist.distributed.workload import Workload
+    from infocons_dist.distributed.speedup.measure import measure, measure_replay
+    from infocons_dist.distributed.speedup.workload import Workload
     from infocons_dist.files.outputs import make_folder
     from infocons_dist.finder import Finder
     from infocons_dist.search.match import Query

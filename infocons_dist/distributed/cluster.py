@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from infocons_dist.distributed.jobs import ClusterError, Finds, Job
+from infocons_dist.distributed.runtime.jobs import ClusterError, Finds, Job
 from infocons_dist.distributed.sweep import OnScene, Summary, outcome_of, scene_by_scene, scene_job, sweep
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location
 from infocons_dist.files.scenes import Source, files_of
-from infocons_dist.search.errors import InputError
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here, thread_count
 
 if TYPE_CHECKING:
-    from infocons_dist.distributed.coordinator import Coordinator
+    from infocons_dist.distributed.runtime.coordinator import Coordinator
     from infocons_dist.search.likelihood import Box, LogLikelihood, Maximum
 
 Item = TypeVar("Item")
@@ -140,8 +140,8 @@ class Cluster:
 
 
 def _start(stack: ExitStack, workers: int | None, address: str | None, patience: float) -> "Coordinator":
-    from infocons_dist.distributed.coordinator import Coordinator
-    from infocons_dist.distributed.startup import ray_session
+    from infocons_dist.distributed.runtime.coordinator import Coordinator
+    from infocons_dist.distributed.runtime.startup import ray_session
 
     if not _RAY_IN_USE.acquire(blocking=False):
         raise ClusterError("this process has a Cluster open already; use that one, or close it first")

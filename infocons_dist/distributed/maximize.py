@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import numpy as np
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import columns_of, ranked_rows, read_rows
 from infocons_dist.files.locations import Location
 from infocons_dist.files.run import Run
-from infocons_dist.search.errors import InputError
 from infocons_dist.search.likelihood import LikelihoodProblem, Maximum
 
 _SCENE = "log_likelihood"

@@ -8,18 +8,18 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from infocons_dist.distributed.jobs import ClusterError, Crash, Finds, Job
-from infocons_dist.distributed.parcels import Parcel, pack
 from infocons_dist.distributed.progress import showing_progress
+from infocons_dist.distributed.runtime.file_transfer import Parcel, pack
+from infocons_dist.distributed.runtime.jobs import ClusterError, Crash, Finds, Job
+from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import Outcome, as_text, match_columns, rows_of
 from infocons_dist.files.locations import Location, parse_uri
 from infocons_dist.files.scenes import Source, files_of
-from infocons_dist.search.errors import InputError
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
 
 if TYPE_CHECKING:
-    from infocons_dist.distributed.coordinator import Coordinator
+    from infocons_dist.distributed.runtime.coordinator import Coordinator
 
 OnScene = Callable[[Outcome], object]
 # Searches the scenes, and reports each one's outcome.

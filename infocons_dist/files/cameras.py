@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.features import parse_object
 from infocons_dist.files.locations import Location
 from infocons_dist.files.tables import read_text
-from infocons_dist.search.errors import InputError
 
 # Names without case and punctuation. In a stereo file they end in 1 and 2.
 _MATRIX = ("matrix", "cameramatrix", "k", "m", "mtx", "camk", "intrinsicmatrix")

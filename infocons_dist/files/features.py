@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location, name_of
 from infocons_dist.files.tables import Row, number_in, read_text, rows_under_header, split_rows, with_decimal_points
-from infocons_dist.search.errors import InputError
 
 FEATURE_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
 

@@ -9,8 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageFile, UnidentifiedImageError
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location, read_bytes
-from infocons_dist.search.errors import InputError
 
 LARGEST_IMAGE = 150_000_000  # pixels
 

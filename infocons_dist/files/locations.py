@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem

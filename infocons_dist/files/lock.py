@@ -11,9 +11,9 @@ import uuid
 from pathlib import Path
 from typing import Protocol
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import named_errors
 from infocons_dist.files.store import Store
-from infocons_dist.search.errors import InputError
 
 log = logging.getLogger(__name__)
 

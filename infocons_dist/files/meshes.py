@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location, name_of, read_bytes
-from infocons_dist.search.errors import InputError
 
 MESH_SUFFIXES = (".obj", ".stl", ".ply")
-MOST_TRIANGLES = 200_000
+MAX_TRIANGLES = 200_000
 
 
 class Mesh(NamedTuple):
@@ -54,6 +54,6 @@ def _fault(mesh: Mesh) -> str | None:
         return "a vertex is not finite, or over 1e12"
     if ((mesh.triangles < 0) | (mesh.triangles >= len(mesh.vertices))).any():
         return "a face names a vertex that does not exist"
-    if len(mesh.triangles) > MOST_TRIANGLES:
-        return f"its {len(mesh.triangles):,} triangles are over the limit of {MOST_TRIANGLES:,}; simplify it"
+    if len(mesh.triangles) > MAX_TRIANGLES:
+        return f"its {len(mesh.triangles):,} triangles are over the limit of {MAX_TRIANGLES:,}; simplify it"
     return None

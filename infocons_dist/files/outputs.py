@@ -4,8 +4,8 @@ import uuid
 from itertools import count
 from pathlib import Path
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location, is_remote, named_errors
-from infocons_dist.search.errors import InputError
 
 
 def make_folder(folder: Location) -> Path:

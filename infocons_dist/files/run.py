@@ -16,11 +16,11 @@ from typing import Any, Self
 
 import pyarrow as pa
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import PARTS, Row, list_parts, schema_of
 from infocons_dist.files.locations import Location, is_remote
 from infocons_dist.files.lock import RENEW_SECONDS, lock
 from infocons_dist.files.store import Store
-from infocons_dist.search.errors import InputError
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ FORMAT_VERSION = 1
 _RECORD = "run.json"
 _TICK_SECONDS = 0.25
 _LOOSE_ROWS = 500  # as dicts, rows take ten times the memory
-_MOST_BYTES = 32 << 20
+_MAX_BYTES = 32 << 20
 
 
 def commit_interval(parts: int) -> float:
@@ -131,7 +131,7 @@ class Run:
         try:
             while not self._closing.wait(_TICK_SECONDS):
                 now = time.monotonic()
-                due = now - committed >= commit_interval(self._parts) or self._buffered_bytes() > _MOST_BYTES
+                due = now - committed >= commit_interval(self._parts) or self._buffered_bytes() > _MAX_BYTES
                 if due and self._commit():
                     committed = renewed = now
                 elif now - renewed >= RENEW_SECONDS:

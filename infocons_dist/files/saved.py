@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location, read_bytes
 from infocons_dist.files.outputs import write_whole
-from infocons_dist.search.errors import InputError
 from infocons_dist.search.family import Arrays
 
 FORMAT = "infocons-dist finder"

@@ -11,12 +11,12 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.features import FEATURE_SUFFIXES
 from infocons_dist.files.images import IMAGE_SUFFIXES
 from infocons_dist.files.locations import Location, Uri, is_remote, locate, name_of, named_errors, parse_uri
 from infocons_dist.files.meshes import MESH_SUFFIXES
 from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, columns_in, read_text, rows_under_header, split_rows
-from infocons_dist.search.errors import InputError
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _HEADINGS = {"scene": SCENE_HEADINGS}

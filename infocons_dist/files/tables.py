@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 from typing import NamedTuple
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location, read_bytes
-from infocons_dist.search.errors import InputError
 
 SEPARATORS = ",;\t|"
 ROWS_TO_HEADER = 20

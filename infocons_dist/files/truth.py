@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import has_image_suffix
 from infocons_dist.files.locations import Location, name_of, parse_uri
@@ -23,7 +24,6 @@ from infocons_dist.files.tables import (
     split_rows,
     with_decimal_points,
 )
-from infocons_dist.search.errors import InputError
 from infocons_dist.search.examples import Box, checked_box
 
 RIGID_COLUMNS = ("tx", "ty", "tz", "rx", "ry", "rz")

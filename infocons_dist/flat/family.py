@@ -8,18 +8,18 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from infocons_dist.arrays import Doubles
 from infocons_dist.files.images import read_image
-from infocons_dist.flat.calibration import MOST_SCENES, learned_clutter
-from infocons_dist.flat.catalogue import Catalogue
-from infocons_dist.flat.clutter import Clutter
-from infocons_dist.flat.geometry import Doubles
-from infocons_dist.flat.learning import Boxes, learned_templates
-from infocons_dist.flat.limits import check_templates
-from infocons_dist.flat.pixels import as_array, split_alpha
-from infocons_dist.flat.pose import FlatPose
-from infocons_dist.flat.problem import FlatProblem
-from infocons_dist.flat.space import AffineSpace
-from infocons_dist.flat.template import Template
+from infocons_dist.files.pixels import as_array, split_alpha
+from infocons_dist.flat.detect.problem import FlatProblem
+from infocons_dist.flat.index.limits import check_templates
+from infocons_dist.flat.learning.clutter_fit import MAX_SCENES, learned_clutter
+from infocons_dist.flat.learning.mean_template import Boxes, learned_templates
+from infocons_dist.flat.model.pose import FlatPose
+from infocons_dist.flat.model.space import AffineSpace
+from infocons_dist.flat.model.template import Template
+from infocons_dist.flat.prepared import PreparedTemplates
+from infocons_dist.flat.scoring.false_alarms import Clutter
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.examples import Example, priors_from
 from infocons_dist.search.family import Arrays
@@ -34,9 +34,9 @@ class FlatFamily:
         check_templates(templates, space)
         natural = Clutter.natural(len(templates))
         clutter = Clutter.from_data(learned, len(templates)) if learned else natural
-        self._colour = self._grey = Catalogue(templates, space, priors, clutter, channels=3)
+        self._colour = self._grey = PreparedTemplates(templates, space, priors, clutter, channels=3)
         if self._colour.channels > 1:  # clutter that was learned in colour says little about grey scenes
-            self._grey = Catalogue(templates, space, priors, natural, channels=1)
+            self._grey = PreparedTemplates(templates, space, priors, natural, channels=1)
 
     def read(self, scene: Any) -> NDArray[Any]:
         return read_image(scene) if isinstance(scene, str | PathLike) else as_array(scene)
@@ -49,8 +49,8 @@ class FlatFamily:
         templates = learned_templates(old, self._read_all([example for example in examples if example[1]]))
         labels = [template.label for template in templates]
         priors = log_priors(labels, weights := priors_from(examples, labels))
-        new = Catalogue(templates, old.space, priors, Clutter.natural(len(templates)), channels=3)
-        surveyed = self._read_all(examples[:: math.ceil(len(examples) / MOST_SCENES)])
+        new = PreparedTemplates(templates, old.space, priors, Clutter.natural(len(templates)), channels=3)
+        surveyed = self._read_all(examples[:: math.ceil(len(examples) / MAX_SCENES)])
         in_kind = (each for each in surveyed if split_alpha(each[0])[0].shape[2] >= new.channels)
         clutter = learned_clutter(new, in_kind, np.array(list(weights.values())))
         return templates, clutter.data if clutter else {}

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.flat.pose import FlatPose, matrix_of, pose_of
-from infocons_dist.flat.space import AffineSpace
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
+from infocons_dist.flat.model.pose import FlatPose, matrix_of, pose_of
+from infocons_dist.flat.model.space import AffineSpace
 
 Signs = Mapping[str, NDArray[np.uint8]]  # RGBA pictures by label
 Polygon = Sequence[tuple[float, float]]  # in a square from -1 to 1, y down

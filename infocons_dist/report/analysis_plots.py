@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from numpy.typing import NDArray
 
-from infocons_dist.flat.analysis import Analysis, rank
-from infocons_dist.flat.noise import CameraNoise
-from infocons_dist.flat.pixels import split_alpha
-from infocons_dist.flat.surfaces import Ambiguity, Surface
+from infocons_dist.files.pixels import split_alpha
+from infocons_dist.flat.analysis.camera_noise import CameraNoise
+from infocons_dist.flat.analysis.report import Analysis, rank
+from infocons_dist.flat.analysis.surfaces import Ambiguity, Surface
 from infocons_dist.report.figures import literal, new_figure
 
-MOST_RANKED = 200
+MAX_RANKED = 200
 
 
 def plot_autocorrelations(analysis: Analysis) -> Figure:
@@ -40,7 +40,7 @@ def plot_autocorrelations(analysis: Analysis) -> Figure:
 
 def plot_ranking(analyses: Sequence[Analysis]) -> Figure:
     """Figs. 3 and 4: the complexities of the templates, the most complex first."""
-    ranked = rank(analyses)[:MOST_RANKED]
+    ranked = rank(analyses)[:MAX_RANKED]
     figure = new_figure(12, 1.4 + 0.22 * len(ranked))
     parts = {"Total": "total", "Positional": "position", "Rotational": "rotation", "Contractional": "contraction"}
     for axes, (title, part) in zip(figure.subplots(1, 4, sharey=True), parts.items(), strict=True):

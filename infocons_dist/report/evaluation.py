@@ -11,17 +11,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import Row, match_columns, read_rows
 from infocons_dist.files.locations import Location
 from infocons_dist.files.truth import POSE_COLUMNS, GroundTruth, Labelled, read_truth, relabelled
-from infocons_dist.flat.template import Template
+from infocons_dist.flat.model.template import Template
 from infocons_dist.report.pairing import ByBox, Comparison, Pair, pair_up
-from infocons_dist.search.errors import InputError
 
 log = logging.getLogger(__name__)
 
 _COLUMNS = [name for name, kind in match_columns(POSE_COLUMNS).items() if kind != "list"]
-_LEAST_WIDTH = 32  # pixels, at which complexities are compared
+_MIN_WIDTH = 32  # pixels, at which complexities are compared
 
 
 class Curve(NamedTuple):
@@ -219,9 +219,9 @@ def _complexities(models: Sequence[Template], objects: Sequence[Labelled]) -> di
     """Complexity grows with resolution, so all models are taken at the median width of the true boxes."""
     if not models:
         return {}
-    from infocons_dist.flat.analysis import analyze
+    from infocons_dist.flat.analysis.report import analyze
 
-    width = max(_LEAST_WIDTH, median(one.box[2] - one.box[0] for one in objects if one.box))
+    width = max(_MIN_WIDTH, median(one.box[2] - one.box[0] for one in objects if one.box))
     return {model.label: analyze(model, width=width).position.complexity for model in models}
 
 

@@ -6,7 +6,7 @@ from matplotlib.figure import Figure
 from infocons_dist.report.evaluation import Evaluation
 from infocons_dist.report.figures import literal, new_figure
 
-MOST_CONFUSED = 80  # classes in the matrix
+MAX_CONFUSED = 80  # classes in the matrix
 
 
 def plot_precision_recall(evaluation: Evaluation) -> Figure:
@@ -22,7 +22,7 @@ def plot_precision_recall(evaluation: Evaluation) -> Figure:
 
 def plot_confusion(evaluation: Evaluation) -> Figure:
     """Of more classes than fit, those with the most errors are shown."""
-    worst = sorted(evaluation.classes, key=lambda one: one.recognised - one.objects - one.wrong_matches)[:MOST_CONFUSED]
+    worst = sorted(evaluation.classes, key=lambda one: one.recognised - one.objects - one.wrong_matches)[:MAX_CONFUSED]
     labels = [one.label for one in evaluation.classes if one in worst and (one.objects or one.wrong_matches)]
     counts = np.array([[evaluation.confusion[true, found] for found in [*labels, None]] for true in [*labels, None]])
     side = 3.5 + 0.22 * len(labels)

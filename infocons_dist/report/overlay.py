@@ -20,15 +20,15 @@ from PIL import Image, ImageDraw, ImageFont
 from infocons_dist.files.images import read_image
 from infocons_dist.files.locations import Location, parse_uri
 from infocons_dist.files.outputs import make_folder, write_new
+from infocons_dist.files.pixels import as_array, split_alpha
 from infocons_dist.files.scenes import FEATURES
-from infocons_dist.flat.pixels import as_array, split_alpha
 from infocons_dist.report.text import printable
 from infocons_dist.search.match import Match
 from infocons_dist.search.threads import thread_count
 
 if TYPE_CHECKING:
     from infocons_dist.finder import Finder, Scene
-    from infocons_dist.solid.features import Features
+    from infocons_dist.solid.scene.features import Features
 
 Colour = tuple[int, int, int]
 
@@ -37,7 +37,7 @@ _OVERLAY = re.compile(r"\.found(-\d+)?\.(jpg|png)$")
 _SUBPIXEL_BITS = 4
 _LONGEST_JPEG_SIDE = 65_500
 _LONGEST_FEATURE_PICTURE = 8192
-_MOST_PENDING = 32
+_MAX_PENDING = 32
 _FAR = 1e8  # pixels; more would overflow with the subpixel bits
 
 
@@ -82,7 +82,7 @@ class Overlays:
 
     def add(self, scene: str, matches: Iterable[Match | Mark]) -> None:
         self._pending.append(self._threads.submit(self._write, scene, matches))
-        self._wait(until=_MOST_PENDING)
+        self._wait(until=_MAX_PENDING)
 
     def finish(self) -> None:
         self._wait(until=0)
@@ -127,7 +127,7 @@ def _flat_lines(finder: "Finder", match: Match | Mark) -> list[NDArray[np.float6
 
 
 def _first_view(scene: "Scene") -> NDArray[np.uint8]:
-    from infocons_dist.solid.features import Features
+    from infocons_dist.solid.scene.features import Features
 
     view = scene[0] if isinstance(scene, list | tuple) else scene
     if isinstance(view, str | PathLike):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
+from infocons_dist.arrays import box_area, intersection_over_union, shared_area
 from infocons_dist.files.dataset import Row
 from infocons_dist.files.truth import Labelled
 from infocons_dist.search.examples import Box
@@ -75,24 +76,10 @@ def box_of(match: Row) -> Box:
     return match["left"], match["top"], match["right"], match["bottom"]
 
 
-def intersection_over_union(first: Box, second: Box) -> float:
-    shared = _shared_area(first, second)
-    return shared and shared / (_area(first) + _area(second) - shared)
-
-
 def _is_in_crowd(match: Row, one: Labelled) -> bool:
     if not (one.box and one.is_crowd and one.label == match["label"]):
         return False
-    return _shared_area(box_of(match), one.box) >= _IN_CROWD * _area(box_of(match))
-
-
-def _area(box: Box) -> float:
-    return max(0, box[2] - box[0]) * max(0, box[3] - box[1])
-
-
-def _shared_area(a: Box, b: Box) -> float:
-    width = min(a[2], b[2]) - max(a[0], b[0])
-    return width * max(0, min(a[3], b[3]) - max(a[1], b[1])) if width > 0 else 0
+    return shared_area(box_of(match), one.box) >= _IN_CROWD * box_area(box_of(match))
 
 
 def _centre_and_size(box: Box) -> dict[str, float]:

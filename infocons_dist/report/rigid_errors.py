@@ -7,10 +7,11 @@ import numpy as np
 from scipy.spatial.distance import pdist
 from scipy.spatial.transform import Rotation
 
+from infocons_dist.arrays import Doubles
 from infocons_dist.files.dataset import Row
 from infocons_dist.files.truth import Labelled
-from infocons_dist.solid.arrays import Doubles, norms
-from infocons_dist.solid.model import Solid
+from infocons_dist.solid.geometry.vectors import norms
+from infocons_dist.solid.model.solid import Solid
 from infocons_dist.solid.pose import SolidPose, matrix_of, moved
 
 

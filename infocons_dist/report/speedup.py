@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from infocons_dist.distributed.speedup import Measurement, Trial
+from infocons_dist.distributed.speedup.measure import Measurement, Trial
 from infocons_dist.report.figures import new_figure
 
 FORMAT_VERSION = 1

@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.search.errors import InputError
+from infocons_dist.arrays import Indices
+from infocons_dist.errors import InputError
 from infocons_dist.search.match import Query
 
-Indices = NDArray[np.int64]
-
 # Takes maxima from best to worst. Returns, for each, the position in that order of the first that holds its place.
-Claims = Callable[[Indices], Indices]
+Suppress = Callable[[Indices], Indices]
 
 
 class Maxima(NamedTuple):
@@ -40,13 +39,13 @@ def log_priors(labels: Sequence[str], priors: Mapping[str, float]) -> NDArray[np
     return np.asarray(np.log(weights / weights.sum()))
 
 
-def judge(maxima: Maxima, claims: Claims, query: Query) -> list[Verdict]:
+def judge(maxima: Maxima, suppress: Suppress, query: Query) -> list[Verdict]:
     """The objects to report, most significant first. Ties break by label, then by the order of the maxima."""
     order = np.lexsort((maxima.classes, -maxima.log_odds))
-    holders = order[claims(order)]
-    winners = order[holders == order]
+    suppressed_by = order[suppress(order)]
+    winners = order[suppressed_by == order]
     winners = winners[maxima.significance[winners] >= -math.log10(query.false_alarms)]
     winners = winners[np.argsort(-maxima.significance[winners], kind="stable")][: query.max_matches]
-    rivals = maxima.classes[order] != maxima.classes[holders]
-    best_rival = dict(zip(holders[rivals][::-1].tolist(), order[rivals][::-1].tolist(), strict=True))
+    rivals = maxima.classes[order] != maxima.classes[suppressed_by]
+    best_rival = dict(zip(suppressed_by[rivals][::-1].tolist(), order[rivals][::-1].tolist(), strict=True))
     return [Verdict(winner, best_rival.get(winner)) for winner in winners.tolist()]

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 from os import PathLike
 from typing import Any
 
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom: outer edges, with pixel centres at whole numbers
 Example = tuple[Any, list[tuple[str, Box]]]  # a scene or its path, and every object in it

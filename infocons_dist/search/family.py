@@ -1,7 +1,7 @@
 """What a model family gives to a Finder."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol, Self, runtime_checkable
+from typing import Any, ClassVar, Protocol, Self, runtime_checkable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,7 +37,7 @@ class Family(Protocol):
     def read(self, scene: Any) -> Any:
         """A path, or a scene as users hold it, in the form that `problem` takes."""
 
-    def problem(self, scene: Any, query: Query) -> Problem[Any, Any, Match]: ...
+    def problem(self, scene: Any, query: Query) -> Problem[Match]: ...
 
     def outline(self, model: int, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]: ...
 
@@ -51,12 +51,11 @@ class LearnsFromBoxes(Protocol):
 
 
 class Space(Protocol):
+    kind: ClassVar[str]  # the name of its family
+
     @property
     def description(self) -> dict[str, Any]:
         """The bounds as JSON data."""
 
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> Self: ...
-
-    def prepare(self, models: Sequence[Any], log_priors: NDArray[np.float64]) -> Family:
-        """`models` come sorted by label. Those of another family are refused."""

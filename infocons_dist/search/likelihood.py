@@ -13,14 +13,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, minimize
 
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
+from infocons_dist.search.problem import RunStage
 
 Vector = NDArray[np.float64]
 LogLikelihood = Callable[[Vector], float]
 Box = Sequence[tuple[float, float]] | Mapping[str, tuple[float, float]]
 
 _SAMPLES = 16  # a cell starts from the best of them
-_MOST_STEPS = 200
+_MAX_STEPS = 200
 _NEAR = 1e-5
 _RIVALS = 4
 _LEVEL = 1e-12  # a relative drop below this is rounding
@@ -55,7 +56,6 @@ class _TellApart(NamedTuple):
 
 
 _Task = _Cell | _Polish | _TellApart
-_Done = Sequence[Sequence[_Peak | None]]
 
 
 class LikelihoodProblem:
@@ -69,16 +69,14 @@ class LikelihoodProblem:
         self.names, self.low, self.high = _read_bounds(bounds)
         self._free = np.flatnonzero(self.low < self.high)
 
-    def next_round(self, done: _Done) -> Sequence[_Task]:
-        if not done:
-            corners = _partition(np.zeros(len(self._free)), np.ones(len(self._free)), self.cells)
-            return [_Cell(number, low, high) for number, (low, high) in enumerate(corners)]
-        peaks = _distinct(done[-1])
-        if len(done) == 1:
-            return [_Polish(peak) for peak in peaks]
-        if len(done) == 2:
-            return [_TellApart(peak, _nearest(peak, peaks[:rank])) for rank, peak in enumerate(peaks)]
-        return []
+    def search(self, run_stage: RunStage) -> list[Maximum]:
+        corners = _partition(np.zeros(len(self._free)), np.ones(len(self._free)), self.cells)
+        peaks = _distinct(run_stage("climb", [_Cell(number, low, high) for number, (low, high) in enumerate(corners)]))
+        if not peaks:
+            raise InputError(f"log_likelihood is not finite at any of {self.cells * _SAMPLES} points within the bounds")
+        peaks = _distinct(run_stage("refine", [_Polish(peak) for peak in peaks]))
+        tests = [_TellApart(peak, _nearest(peak, peaks[:rank])) for rank, peak in enumerate(peaks)]
+        return [Maximum(self._parameters(peak.place), peak.height) for peak in _distinct(run_stage("separate", tests))]
 
     def run(self, task: _Task) -> _Peak | None:
         if isinstance(task, _Cell):
@@ -86,11 +84,6 @@ class LikelihoodProblem:
         if isinstance(task, _Polish):
             return self._polish(task.peak)
         return task.peak if all(self._has_valley(task.peak, other) for other in task.higher) else None
-
-    def decide(self, done: _Done) -> list[Maximum]:
-        if not (peaks := _distinct(done[-1])):
-            raise InputError(f"log_likelihood is not finite at any of {self.cells * _SAMPLES} points within the bounds")
-        return [Maximum(self._parameters(peak.place), peak.height) for peak in peaks]
 
     @property
     def description(self) -> dict[str, Any]:
@@ -129,7 +122,7 @@ class LikelihoodProblem:
         if peak.height == -math.inf:
             return None
         low, high, reach = cell.low, cell.high, (cell.high - cell.low) / 2
-        for _ in range(_MOST_STEPS):
+        for _ in range(_MAX_STEPS):
             peak = self._ascend(peak, "L-BFGS-B", Bounds(low, high), {"ftol": 1e-13, "gtol": 0.0})
             if not np.any(((peak.place <= low) & (low > 0)) | ((peak.place >= high) & (high < 1))):
                 break

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -1,41 +1,30 @@
-"""What a search is, and the loop that carries one out."""
+"""What a search is: named stages of independent tasks, which any number of threads or workers may share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, Protocol, TypeVar
 
-Task = TypeVar("Task")
-Result = TypeVar("Result")
 Answer = TypeVar("Answer")
 Answer_co = TypeVar("Answer_co", covariant=True)
 
+# Takes a stage's name and its tasks. Returns `problem.run(task)` for each, in their order, wherever they were run.
+RunStage = Callable[[str, Sequence[Any]], Sequence[Any]]
 
-class Problem(Protocol[Task, Result, Answer_co]):
-    """The search for the maxima of a likelihood, in rounds of independent tasks.
 
-    The first round's tasks are the cells. They partition the starting hypotheses into parts of similar cost, and each
-    climbs to its own local maxima. Later rounds polish the survivors or draw further cells.
+class Problem(Protocol[Answer_co]):
+    """The search for the maxima of a likelihood.
 
-    `done` holds the results of each finished round, in the order of its tasks. Tasks and results are small and can be
-    pickled. A problem is cheap to construct, and every process constructs its own: what tasks share about a scene is
-    prepared when `run` first needs it.
+    The first stage's tasks are the cells. They partition the starting hypotheses into parts of similar cost, and each
+    is searched for its own local maxima. Later stages refine the survivors or search further cells.
+
+    Tasks and results are small and can be pickled. A problem is cheap to construct, and every process constructs its
+    own: what tasks share about a scene is prepared when `run` first needs it.
     """
 
-    def next_round(self, done: Sequence[Sequence[Result]]) -> Sequence[Task]:
-        """The next tasks, or none when the search is over. They follow from the problem and `done` alone."""
+    def search(self, run_stage: RunStage) -> Sequence[Answer_co]:
+        """The distinct maxima that pass the threshold, best first.
 
-    def run(self, task: Task) -> Result:
-        """Carry out one task. Pure, and safe to call from several threads."""
+        It runs on the driver. The tasks of a stage follow from the problem and the earlier results alone.
+        """
 
-    def decide(self, done: Sequence[Sequence[Result]]) -> Sequence[Answer_co]:
-        """The distinct maxima that pass the threshold, best first."""
-
-
-# Runs the problem's tasks somewhere and returns their results in the same order.
-MapTasks = Callable[[Sequence[Any]], Sequence[Any]]
-
-
-def solve(problem: Problem[Task, Result, Answer], map_tasks: MapTasks) -> list[Answer]:
-    done: list[Sequence[Result]] = []
-    while tasks := problem.next_round(done):
-        done.append(map_tasks(tasks))
-    return list(problem.decide(done))
+    def run(self, task: Any) -> Any:
+        """The result of one task. Pure, and safe to call from several threads."""

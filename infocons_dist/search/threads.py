@@ -3,7 +3,7 @@
 import os
 from concurrent.futures import ThreadPoolExecutor
 
-from infocons_dist.search.problem import Answer, Problem, Result, Task, solve
+from infocons_dist.search.problem import Answer, Problem
 
 
 def thread_count() -> int:
@@ -14,9 +14,10 @@ def thread_count() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def solve_here(problem: Problem[Task, Result, Answer], threads: int | None = None) -> list[Answer]:
+def solve_here(problem: Problem[Answer], threads: int | None = None) -> list[Answer]:
+    """The problem's answers, found in this process on so many threads; by default on `thread_count()`."""
     threads = threads or thread_count()
     if threads == 1:
-        return solve(problem, lambda tasks: [problem.run(task) for task in tasks])
+        return list(problem.search(lambda _, tasks: [problem.run(task) for task in tasks]))
     with ThreadPoolExecutor(threads) as pool:
-        return solve(problem, lambda tasks: list(pool.map(problem.run, tasks)))
+        return list(problem.search(lambda _, tasks: list(pool.map(problem.run, tasks))))

@@ -6,18 +6,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from infocons_dist.search.errors import InputError
+from infocons_dist.arrays import Doubles
+from infocons_dist.errors import InputError
+from infocons_dist.search.family import Arrays
 from infocons_dist.search.match import Query
-from infocons_dist.solid.arrays import Doubles
-from infocons_dist.solid.camera import Orthographic, Pinhole, Rig
-from infocons_dist.solid.features import Features
-from infocons_dist.solid.model import Solid
+from infocons_dist.solid.detect.problem import SolidProblem
+from infocons_dist.solid.geometry.camera import Orthographic, Pinhole, Rig
+from infocons_dist.solid.model.solid import Solid
+from infocons_dist.solid.model.space import RigidSpace
+from infocons_dist.solid.model.visibility import edges_in_sight, in_sight
 from infocons_dist.solid.pose import SolidPose, composed, moved
-from infocons_dist.solid.problem import SolidProblem
-from infocons_dist.solid.space import RigidSpace
-from infocons_dist.solid.target import Target, target_of
-from infocons_dist.solid.view import LONG_LENS, View, features_in, read_picture
-from infocons_dist.solid.visibility import edges_in_sight, in_sight
+from infocons_dist.solid.scene.features import Features
+from infocons_dist.solid.scene.view import LONG_LENS, View, features_in, read_picture
+from infocons_dist.solid.scoring.prepared_model import Target, target_of
 
 CLOSEST = 0.1  # radii: a camera may stand inside a model, such as a room, but not at its centre
 # How well an image fits depends on its sharpness and on the model's accuracy, so each match chooses.
@@ -35,7 +36,7 @@ class SolidFamily:
     kind = "solid"
     pose_fields: tuple[str, ...] = SolidPose._fields
 
-    def __init__(self, solids: Sequence[Solid], space: RigidSpace, log_priors: Doubles) -> None:
+    def __init__(self, solids: Sequence[Solid], space: RigidSpace, log_priors: Doubles, learned: Arrays) -> None:
         for model in solids:
             if not isinstance(model, Solid):
                 raise InputError(f"a RigidSpace takes solids, not {model!r}")

@@ -6,7 +6,9 @@ import cv2
 import numpy as np
 from scipy.spatial.transform import Rotation
 
-from infocons_dist.solid.arrays import Doubles, unit
+from infocons_dist.arrays import Doubles
+from infocons_dist.arrays import composed as composed  # users import it from here
+from infocons_dist.solid.geometry.vectors import unit
 
 _NEXT, _PREVIOUS = np.array([1, 2, 0]), np.array([2, 0, 1])
 
@@ -50,13 +52,6 @@ def crossing(vector: Doubles) -> Doubles:
     """The matrix that takes v to `vector` x v."""
     x, y, z = vector.tolist()
     return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-
-
-def composed(outer: Doubles, inner: Doubles) -> Doubles:
-    """Of [R t] matrices, or stacks of them."""
-    both = outer[..., :3] @ inner
-    both[..., 3] += outer[..., 3]
-    return both
 
 
 def inverted(matrix: Doubles) -> Doubles:

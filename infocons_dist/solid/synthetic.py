@@ -7,14 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.transform import Rotation
 
+from infocons_dist.arrays import Doubles
 from infocons_dist.files.meshes import Mesh
-from infocons_dist.solid.arrays import Doubles, unit
-from infocons_dist.solid.camera import Camera, Orthographic, Pinhole
-from infocons_dist.solid.features import Features
-from infocons_dist.solid.model import Solid
+from infocons_dist.solid.geometry.camera import Camera, Orthographic, Pinhole
+from infocons_dist.solid.geometry.vectors import unit
+from infocons_dist.solid.model.solid import Solid
+from infocons_dist.solid.model.visibility import edges_in_sight, in_sight
+from infocons_dist.solid.model.wireframe import wireframe_of
 from infocons_dist.solid.pose import moved
-from infocons_dist.solid.visibility import edges_in_sight, in_sight
-from infocons_dist.solid.wireframe import wireframe_of
+from infocons_dist.solid.scene.features import Features
 
 Random = np.random.Generator
 

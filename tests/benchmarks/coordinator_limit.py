@@ -4,8 +4,8 @@ import time
 from unittest.mock import patch
 
 import infocons_dist as ic
-from infocons_dist.distributed import backlog
-from infocons_dist.distributed.jobs import Job
+from infocons_dist.distributed.runtime import work_queue as backlog
+from infocons_dist.distributed.runtime.jobs import Job
 
 WORKERS = 8
 PAYLOAD = 1000  # bytes in each task and in each result

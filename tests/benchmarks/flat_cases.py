@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 import infocons_dist as ic
-from infocons_dist.flat.geometry import affines_of
+from infocons_dist.flat.model.polar_pose import affines_of
 
 SPACE = ic.AffineSpace(stretch=1.6)
 RIGID = ic.AffineSpace(scale=(1, 1), stretch=1)

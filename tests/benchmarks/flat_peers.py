@@ -7,7 +7,7 @@ import numpy as np
 from scipy.optimize import dual_annealing
 
 import infocons_dist as ic
-from infocons_dist.flat.geometry import affines_of
+from infocons_dist.flat.model.polar_pose import affines_of
 
 
 def ours(template, space, max_matches=1):

@@ -15,10 +15,10 @@ from solid_scenes import BLOCKS, best_match, block_views, is_right, options, tim
 
 import infocons_dist as ic
 from infocons_dist.solid import synthetic
-from infocons_dist.solid.arrays import unit
+from infocons_dist.solid.geometry.vectors import unit
 from infocons_dist.solid.pose import moved
-from infocons_dist.solid.segmentation import segment
-from infocons_dist.solid.target import shape_of, uncentred
+from infocons_dist.solid.scene.extract import segment
+from infocons_dist.solid.scoring.prepared_model import shape_of, uncentred
 
 CAMERA = synthetic.CAMERA
 BATCH, LONGEST = 4096, 1.5  # samples; seconds for one scene

@@ -8,7 +8,7 @@ import math
 import numba
 import numpy as np
 
-from infocons_dist.solid.kernels.place import STATIONS, _direction
+from infocons_dist.solid.kernels.project import STATIONS, _direction
 
 ORIENTATIONS = 16
 MISS = 0.4  # what a sample in sight costs that is no inlier; a plain count favours the views that show the most

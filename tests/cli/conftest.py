@@ -7,7 +7,7 @@ from PIL import Image
 
 from infocons_dist.cli import main
 from infocons_dist.flat import synthetic
-from infocons_dist.flat.pose import FlatPose
+from infocons_dist.flat.model.pose import FlatPose
 
 
 class Called(NamedTuple):

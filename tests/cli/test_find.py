@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image, ImageOps
 
-from infocons_dist.cli.find import FEWEST_SCENES_FOR_RAY, _placement
+from infocons_dist.cli.find import MIN_SCENES_FOR_RAY, _placement
 from infocons_dist.distributed import progress
 from infocons_dist.files.locations import locate
 
@@ -170,8 +170,8 @@ def test_too_many_models_are_refused_before_any_is_read(infocons):
 
 def test_only_large_or_explicit_jobs_start_ray(monkeypatch):
     monkeypatch.setenv("OMP_NUM_THREADS", "4")
-    assert _placement(None, None, FEWEST_SCENES_FOR_RAY - 1) == _placement(8, "auto", 0) == {"workers": 0}
-    assert _placement(None, None, FEWEST_SCENES_FOR_RAY) == {"workers": None, "address": None}
+    assert _placement(None, None, MIN_SCENES_FOR_RAY - 1) == _placement(8, "auto", 0) == {"workers": 0}
+    assert _placement(None, None, MIN_SCENES_FOR_RAY) == {"workers": None, "address": None}
     assert _placement(2, None, 1) == {"workers": 2, "address": None}
 
 

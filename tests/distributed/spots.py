@@ -94,16 +94,16 @@ class SpotFinder:
 
 @dataclass(frozen=True)
 class SpotProblem:
-    """The cells are strips of rows. The second round finds each spot's centroid."""
+    """The cells are strips of rows. The second stage finds each spot's centroid."""
 
     finder: SpotFinder
     pixels: np.ndarray
     query: Query
 
-    def next_round(self, done):
-        if not done:
-            return list(range(0, len(self.pixels), STRIP))
-        return [spot for spots in done[0] for spot in spots] if len(done) == 1 else []
+    def search(self, run_stage):
+        strips = run_stage("cells", list(range(0, len(self.pixels), STRIP)))
+        matches = run_stage("centroids", [spot for spots in strips for spot in spots])
+        return sorted(matches, key=lambda match: -match.significance)[: self.query.max_matches]
 
     def run(self, task):
         if isinstance(task, tuple):
@@ -118,7 +118,3 @@ class SpotProblem:
         matrix = np.array([[1, 0, pose.x], [0, 1, pose.y]])
         box = (x - 1, y - 1, x + 1, y + 1)
         return Match("spot", patch[1, 1] / 255, patch[1, 1] / 10, matrix, pose, np.eye(2) / patch.sum(), box)
-
-    def decide(self, done):
-        matches = done[1] if len(done) > 1 else []
-        return sorted(matches, key=lambda match: -match.significance)[: self.query.max_matches]

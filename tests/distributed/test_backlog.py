@@ -3,7 +3,7 @@ from collections import Counter
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from infocons_dist.distributed.backlog import ATTEMPTS, Backlog
+from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, Backlog
 
 
 @settings(max_examples=200, derandomize=True, deadline=None)

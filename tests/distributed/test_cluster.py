@@ -12,7 +12,7 @@ import psutil
 import pytest
 
 import infocons_dist as ic
-from infocons_dist.distributed.jobs import Job
+from infocons_dist.distributed.runtime.jobs import Job
 from infocons_dist.files.dataset import Outcome, read_rows, rows_of
 from infocons_dist.flat.synthetic import draw_signs, make_scene
 from tests.distributed.drivers import eventually, is_alive, results, workers_under

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from infocons_dist.distributed.parcels import pack
+from infocons_dist.distributed.runtime.file_transfer import pack
+from infocons_dist.errors import InputError
 from infocons_dist.files.images import read_image
-from infocons_dist.search.errors import InputError
 
 
 @pytest.fixture(autouse=True)

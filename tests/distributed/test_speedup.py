@@ -5,12 +5,12 @@ import pytest
 from PIL import Image
 
 from infocons_dist.cli import main
-from infocons_dist.distributed.independent import IndependentProcesses
-from infocons_dist.distributed.replay import record
-from infocons_dist.distributed.speedup import measure, measure_replay
-from infocons_dist.distributed.startup import ray_session
-from infocons_dist.distributed.workload import Workload
-from infocons_dist.search.errors import InputError
+from infocons_dist.distributed.runtime.startup import ray_session
+from infocons_dist.distributed.speedup.ceiling import IndependentProcesses
+from infocons_dist.distributed.speedup.measure import measure, measure_replay
+from infocons_dist.distributed.speedup.replay import record
+from infocons_dist.distributed.speedup.workload import Workload
+from infocons_dist.errors import InputError
 from infocons_dist.search.match import Query
 from tests.distributed.spots import SIZE, STRIP, SpotFinder, write_scenes
 
@@ -52,10 +52,10 @@ def test_matches_that_differ_are_noticed(shared_ray, tmp_path):
     assert measure(Workload(FickleFinder(), scenes, Query()), [2], 1).same_matches is False
 
 
-def test_a_recording_has_the_rounds_of_the_search(tmp_path):
+def test_a_recording_has_the_stages_of_the_search(tmp_path):
     recording = record(Workload(SpotFinder(), write_scenes(tmp_path, 3)[2:], Query()))
-    assert [len(one.tasks) for one in recording.rounds] == [SIZE // STRIP, 2]
-    assert recording.rounds[0].tasks[0].result_bytes == len(pickle.dumps([]))
+    assert [len(one.tasks) for one in recording.stages] == [SIZE // STRIP, 2]
+    assert recording.stages[0].tasks[0].result_bytes == len(pickle.dumps([]))
 
 
 @pytest.mark.parametrize("count", [1, 6])

@@ -81,7 +81,7 @@ print(json.dumps([during, attempts()]))
 def test_a_ray_that_the_caller_started_is_used_and_left_running():
     code = """
 import pytest, ray
-from infocons_dist.distributed.startup import ray_session
+from infocons_dist.distributed.runtime.startup import ray_session
 with ray_session(None, cpus=1):
     with ic.Cluster() as cluster:
         search(cluster)

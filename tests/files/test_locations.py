@@ -7,10 +7,10 @@ import pyarrow.parquet as pq
 import pytest
 from PIL import Image
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.images import read_image
 from infocons_dist.files.locations import locate, read_bytes
 from infocons_dist.files.scenes import list_scenes
-from infocons_dist.search.errors import InputError
 
 IMAGES = ["day/a.png", "day/late/a.png", "day/é 100% #[1]?.PNG"]
 

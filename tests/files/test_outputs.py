@@ -1,7 +1,7 @@
 import pytest
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.outputs import make_folder, write_new
-from infocons_dist.search.errors import InputError
 
 
 def test_nothing_is_overwritten_and_nothing_doubled(tmp_path):

@@ -4,9 +4,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Uri, parse_uri
 from infocons_dist.files.scenes import FEATURES, IMAGES, MESHES, list_scenes, list_views
-from infocons_dist.search.errors import InputError
 
 PICTURES = ["day/=b [1].JPG", "day/a.png", "day/late/a.png"]
 OTHERS = ["day/.DS_Store", "day/._a.png", "day/Thumbs.db", "day/notes.txt"]

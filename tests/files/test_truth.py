@@ -2,8 +2,8 @@ import json
 
 import pytest
 
+from infocons_dist.errors import InputError
 from infocons_dist.files.truth import GroundTruth, Labelled, known_label, read_truth
-from infocons_dist.search.errors import InputError
 
 STOP, YIELD = Labelled("14", (9.5, 19.5, 40.5, 50.5)), Labelled("13", (99.5, -0.5, 120.5, 30.5))
 HEADER = "scene,label,left,top,right,bottom\n"

@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 import infocons_dist as ic
-from infocons_dist.flat.pose import FlatPose, matrix_of
+from infocons_dist.flat.model.pose import FlatPose, matrix_of
 
 RIGID = ic.AffineSpace(scale=(1, 1), stretch=1)
 SHIFTS = ic.AffineSpace(rotation=(0, 0), scale=(1, 1), stretch=1)

@@ -8,11 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.optimize import least_squares
 
-from infocons_dist.flat.analysis import analyze, rank
-from infocons_dist.flat.pose import FlatPose, matrix_of
+from infocons_dist.errors import InputError
+from infocons_dist.flat.analysis.report import analyze, rank
+from infocons_dist.flat.model.pose import FlatPose, matrix_of
+from infocons_dist.flat.model.template import Template
 from infocons_dist.flat.synthetic import draw_signs
-from infocons_dist.flat.template import Template
-from infocons_dist.search.errors import InputError
 
 SIDE = 97
 CENTRED = FlatPose(48, 48, 0, 1, 1, 0)

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 import infocons_dist as ic
-from infocons_dist.flat.limits import check_templates
-from infocons_dist.flat.pose import matrix_of
+from infocons_dist.flat.index.limits import check_templates
+from infocons_dist.flat.model.pose import matrix_of
 from tests.flat.scenery import RIGID, SHIFTS, blobs, disc, error, find, pasted, points, pose, texture
 
 SCENE = texture(150, 200)

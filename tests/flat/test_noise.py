@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from infocons_dist.flat.noise import measure_noise
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
+from infocons_dist.flat.analysis.camera_noise import measure_noise
 
 STILL = np.linspace(30, 220, 300 * 300).reshape(300, 300)
 

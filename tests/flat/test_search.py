@@ -9,12 +9,14 @@ import pytest
 from scipy.stats import chi2
 
 import infocons_dist as ic
-from infocons_dist.flat.cells import WINDOW, cells_of
-from infocons_dist.flat.pose import FlatPose, matrix_of, pose_of, pose_slopes
+from infocons_dist.flat.detect.cells import cells_of
+from infocons_dist.flat.model.pose import FlatPose, matrix_of, pose_jacobians, pose_of
 from infocons_dist.flat.synthetic import clutter, draw_signs, make_scene
+from infocons_dist.imaging.scan import WINDOW
 from infocons_dist.search.match import Query
 from infocons_dist.search.threads import solve_here
 from tests.flat.scenery import RIGID, SHIFTS, blobs, error, find, pasted, points, pose, texture
+from tests.search.stages import first_stage
 
 OBJECT = texture(56, 64, seed=1)
 FINDER = ic.Finder([ic.Template(OBJECT)])
@@ -51,7 +53,7 @@ def test_the_slopes_of_the_pose(seed):
     matrix = matrix_of(random_pose(np.random.default_rng(seed)), (1, 1))
     steps = 1e-6 * np.eye(6)[[0, 1, 3, 4]].reshape(4, 2, 3)
     differences = [np.subtract(pose_of(matrix + step, (1, 1)), pose_of(matrix - step, (1, 1))) / 2e-6 for step in steps]
-    assert pose_slopes(matrix[None, :, :2])[0] == pytest.approx(np.transpose(differences)[2:], abs=1e-5)
+    assert pose_jacobians(matrix[None, :, :2])[0] == pytest.approx(np.transpose(differences)[2:], abs=1e-5)
 
 
 @seeds
@@ -135,22 +137,22 @@ def test_fixed_parameters_stay_fixed():
 
 
 def test_cells_hold_every_position_once():
-    banks = FINDER.problem(OBJECT, Query()).catalogue.scans[0]
-    windows = [window for cell in cells_of(banks, 0, 900, 1500) for window in cell]
-    assert {window.level for window in windows} == set(banks[0].levels.tolist())
-    for level in banks[0].levels.tolist():
-        covered = np.zeros((math.ceil(900 / level), math.ceil(1500 / level)), int)
-        for own in (window for window in windows if window.level == level):
+    banks = FINDER.problem(OBJECT, Query()).prepared.scans[0]
+    windows = [part.window for cell in cells_of(banks, 0, 900, 1500) for part in cell]
+    assert {window.stride for window in windows} == set(banks[0].strides.tolist())
+    for stride in banks[0].strides.tolist():
+        covered = np.zeros((math.ceil(900 / stride), math.ceil(1500 / stride)), int)
+        for own in (window for window in windows if window.stride == stride):
             covered[own.top : own.top + own.height, own.left : own.left + own.width] += 1
         assert (covered == 1).all()
 
 
 def test_a_copy_on_the_border_of_cells_is_one_match():
     finder = ic.Finder([ic.Template(OBJECT)], RIGID)
-    level = finder.problem(OBJECT, Query()).catalogue.scans[0][0].levels[0]
-    width, height = (int(1.5 * side * level) for side in WINDOW)
+    stride = finder.problem(OBJECT, Query()).prepared.scans[0][0].strides[0]
+    width, height = (int(1.5 * side * stride) for side in WINDOW)
     scene = pasted(texture(height, width), OBJECT, pose(width / 2, height / 2, 40))
-    assert len(finder.problem(scene, Query()).next_round([])) >= 4
+    assert len(first_stage(finder.problem(scene, Query()))) >= 4
     assert len(finder.find(scene)) == 1
 
 

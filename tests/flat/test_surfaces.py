@@ -1,10 +1,11 @@
 import numpy as np
 import pytest
 
-from infocons_dist.flat import surfaces, synthetic
-from infocons_dist.flat.pose import FlatPose
-from infocons_dist.flat.surfaces import Picture
-from infocons_dist.flat.template import Template
+from infocons_dist.flat import synthetic
+from infocons_dist.flat.analysis import surfaces
+from infocons_dist.flat.analysis.surfaces import Picture
+from infocons_dist.flat.model.pose import FlatPose
+from infocons_dist.flat.model.template import Template
 
 SIGNS = synthetic.draw_signs(48)
 

@@ -5,10 +5,10 @@ import cv2
 import numpy as np
 import pytest
 
-from infocons_dist.flat.pose import FlatPose, matrix_of
-from infocons_dist.flat.space import AffineSpace
+from infocons_dist.errors import InputError
+from infocons_dist.flat.model.pose import FlatPose, matrix_of
+from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.synthetic import Placement, add_noise, draw_signs, make_scene, place, render
-from infocons_dist.search.errors import InputError
 
 SIGNS = draw_signs()
 

@@ -4,15 +4,15 @@ import numpy as np
 import pytest
 
 from infocons_dist.cli import main
+from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import Outcome, match_columns, rows_of
 from infocons_dist.files.run import Run
 from infocons_dist.files.truth import GroundTruth, Labelled
-from infocons_dist.flat.pose import FlatPose
+from infocons_dist.flat.model.pose import FlatPose
+from infocons_dist.flat.model.template import Template
 from infocons_dist.flat.synthetic import draw_signs
-from infocons_dist.flat.template import Template
 from infocons_dist.report.evaluation import evaluate
 from infocons_dist.report.overlay import save_picture
-from infocons_dist.search.errors import InputError
 from infocons_dist.search.match import Match
 
 ODD = "[red]$\\x$"  # markup to Rich, and a broken formula to Matplotlib

@@ -2,7 +2,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from infocons_dist.distributed.speedup import Measurement, Trial
+from infocons_dist.distributed.speedup.measure import Measurement, Trial
 from infocons_dist.report.speedup import as_parquet, plot_speedup, serial_fraction, summarize
 
 

@@ -6,9 +6,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import optimize, special, stats
 
-from infocons_dist.search.errors import InputError
+from infocons_dist.errors import InputError
 from infocons_dist.search.likelihood import LikelihoodProblem
 from infocons_dist.search.threads import solve_here
+from tests.search.stages import first_stage
 
 
 def maximize(log_likelihood, bounds, cells=16):
@@ -22,7 +23,7 @@ def places(maxima):
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(1, 5), st.integers(1, 70))
 def test_the_cells_partition_the_box_equally(size, count):
-    cells = LikelihoodProblem(sum, [(-1, 3)] * size, count).next_round([])
+    cells = first_stage(LikelihoodProblem(sum, [(-1, 3)] * size, count))
     assert [np.prod(cell.high - cell.low) for cell in cells] == pytest.approx([1 / count] * count)
     for point in np.random.default_rng(0).random((20, size)):
         assert sum(np.all((cell.low <= point) & (point < cell.high)) for cell in cells) == 1

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal, norm
 
-from infocons_dist.solid.kernels import link
+from infocons_dist.solid.kernels import associate as link
 
 
 def slopes(function, size, step=1e-6):

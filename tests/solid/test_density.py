@@ -3,15 +3,16 @@ import pytest
 from scipy.optimize import minimize
 
 import infocons_dist as ic
-from infocons_dist.solid import cells, synthetic
-from infocons_dist.solid.clutter import point_intensity, segment_intensity
-from infocons_dist.solid.density import Density
-from infocons_dist.solid.kernels import link
+from infocons_dist.solid import synthetic
+from infocons_dist.solid.detect import cells
+from infocons_dist.solid.kernels import associate as link
+from infocons_dist.solid.model.transitions import affinities_of, transitions_of
 from infocons_dist.solid.pose import moved
+from infocons_dist.solid.scene.clutter_intensity import point_intensity, segment_intensity
+from infocons_dist.solid.scene.view import View
+from infocons_dist.solid.scoring.density import Density
+from infocons_dist.solid.scoring.prepared_model import centred, shape_of, target_of
 from infocons_dist.solid.synthetic import CAMERA
-from infocons_dist.solid.target import centred, shape_of, target_of
-from infocons_dist.solid.transitions import affinities_of, transitions_of
-from infocons_dist.solid.view import View
 from tests.solid import naive
 
 POSE = naive.nudged(np.eye(3, 4), np.array([0.5, -0.3, 8, 0.2, 0.3, 0.1]))

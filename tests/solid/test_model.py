@@ -8,7 +8,7 @@ from scipy.spatial.transform import Rotation
 
 import infocons_dist as ic
 from infocons_dist.solid import synthetic
-from infocons_dist.solid.arrays import lengths_of
+from infocons_dist.solid.geometry.vectors import lengths_of
 from infocons_dist.solid.pose import matrix_of, moved, pose_of, turn_slopes
 from tests.solid import naive
 

@@ -2,14 +2,15 @@ import numpy as np
 import pytest
 
 import infocons_dist as ic
-from infocons_dist.compiled.arguments import frozen
-from infocons_dist.solid import starts, synthetic
-from infocons_dist.solid.arrays import lengths_of
-from infocons_dist.solid.kernels import scan
+from infocons_dist.compiled.jit import frozen
+from infocons_dist.solid import synthetic
+from infocons_dist.solid.detect import hypotheses as starts
+from infocons_dist.solid.geometry.vectors import lengths_of
+from infocons_dist.solid.kernels import score_hypotheses as scan
 from infocons_dist.solid.pose import moved
+from infocons_dist.solid.scene.view import View
+from infocons_dist.solid.scoring.prepared_model import centred, target_of
 from infocons_dist.solid.synthetic import CAMERA
-from infocons_dist.solid.target import centred, target_of
-from infocons_dist.solid.view import View
 from tests.solid import naive
 
 SIDE = 31  # odd, so that a base's own samples do not fall on the borders of cells
@@ -29,7 +30,7 @@ def naive_plane(anchor, features, crowding, turn, turns):
         away = min(abs(a + b) / 2, scan.REACH) ** 2
         width = np.sqrt(BLUR.near**2 + BLUR.growth**2 * away + (BLUR.noise / length) ** 2 * (1 + 2 * away))
         window = 2 * np.pi * width * length * (BLUR.angle if turns > 1 else width * length)
-        gain = min(16 * np.log1p(np.expm1(scan.MISS / 16) / (window * crowd)), scan.MOST_GAIN)
+        gain = min(16 * np.log1p(np.expm1(scan.MISS / 16) / (window * crowd)), scan.MAX_GAIN)
         if turns > 1:
             gain -= (
                 8
@@ -86,7 +87,7 @@ def test_scan(kind, rng):
     target = target_of(solid, ic.RigidSpace(CAMERA, (8, 9)), (8, 9))
     sketch, poses = target.sketches[kind], starts._viewpoints(target, 3, 0)[0]
     sight = scan.Sight(poses, np.tile([1e-6, 1e6], (3, 1)), sketch.bases, 0.0, 0.1, CAMERA.focal)
-    table = rng.integers(0, scan.MOST_GAIN, (turns, SIDE, SIDE, 64), np.uint8)
+    table = rng.integers(0, scan.MAX_GAIN, (turns, SIDE, SIDE, 64), np.uint8)
     lengths = np.where(np.arange(64) < 50, 80, 0).astype(np.float32)
     best = scan.Best(np.full((1, 64), starts.NO_SCORE, np.int16), np.zeros((1, 64), int), np.zeros((1, 64, 2, 3)))
     scan.scan(frozen(sketch.shape), frozen(sight), lengths, table, best, starts._samples(sketch))

@@ -3,9 +3,9 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from infocons_dist.solid import synthetic
+from infocons_dist.solid.model.visibility import in_sight
 from infocons_dist.solid.pose import moved
-from infocons_dist.solid.segmentation import corners_of, mended, segment
-from infocons_dist.solid.visibility import in_sight
+from infocons_dist.solid.scene.extract import corners_of, mended, segment
 from tests.solid import naive
 
 POSE = naive.nudged(np.eye(3, 4), np.array([-30, -10, 300, 0.5, 0.6, 0.2]))

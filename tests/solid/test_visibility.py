@@ -2,15 +2,15 @@ import numpy as np
 import pytest
 
 from infocons_dist.solid import synthetic
-from infocons_dist.solid.arrays import lengths_of
-from infocons_dist.solid.density import Density
-from infocons_dist.solid.features import Features
-from infocons_dist.solid.kernels.place import WEIGHT
+from infocons_dist.solid.geometry.vectors import lengths_of
+from infocons_dist.solid.kernels.project import WEIGHT
+from infocons_dist.solid.model.visibility import edges_in_sight, hidden, in_sight
 from infocons_dist.solid.pose import moved
+from infocons_dist.solid.scene.features import Features
+from infocons_dist.solid.scene.view import View
+from infocons_dist.solid.scoring.density import Density
+from infocons_dist.solid.scoring.prepared_model import centred, shape_of
 from infocons_dist.solid.synthetic import CAMERA
-from infocons_dist.solid.target import centred, shape_of
-from infocons_dist.solid.view import View
-from infocons_dist.solid.visibility import edges_in_sight, hidden, in_sight
 from tests.solid import naive
 
 

@@ -1,0 +1,82 @@
+"""How kernels are compiled: once, for one signature, cached on disk and free of the GIL."""
+
+import hashlib
+import logging
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+from numba import types
+from numba.core import event
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+Arguments = TypeVar("Arguments", bound=tuple[Any, ...])
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORT = re.compile(r"^from infocons_dist\.([\w.]+) import", re.MULTILINE)
+
+# Kernels allocate nothing, so they do without reference counts, which would cost as much as a small patch's arithmetic.
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+
+class _Announcer(event.Listener):  # type: ignore[misc]
+    def on_start(self, _: object) -> None:
+        _announce()
+
+    def on_end(self, _: object) -> None:
+        pass
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("infocons_dist").info("Compiling the search for this processor; later runs skip this.")
+
+
+@cache
+def _sources(module: Path) -> frozenset[Path]:
+    """This file and those of the package that it imports, directly or not."""
+    names = _IMPORT.findall(module.read_text(encoding="utf-8"))
+    return frozenset({module}).union(*(_sources(_PACKAGE / f"{name.replace('.', '/')}.py") for name in names))
+
+
+@cache
+def _fingerprint(module: Path) -> str:
+    """A hash for the names of a module's kernels. Numba alone would miss a change to a helper in another file."""
+    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_sources(module)))).hexdigest()[:12]
+
+
+def kernel(*arguments: Any) -> Callable[[Function], Function]:
+    """A function that Python calls, with these argument types."""
+
+    def compile_now(function: Function) -> Function:
+        function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename))}"
+        with event.install_listener("numba:compile", _Announcer()):
+            return cast(Function, numba.njit(arguments, cache=True, **_OPTIONS)(function))
+
+    return compile_now
+
+
+def kernel_helper(function: Function) -> Function:
+    """A function that only kernels call."""
+    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def reads(dtype: Any, dimensions: int = 1) -> Any:
+    """An array argument that may be read-only, as everything from Ray's object store is."""
+    return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=True)
+
+
+def writes(dtype: Any, dimensions: int = 1) -> Any:
+    return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
+
+
+def frozen(arguments: Arguments) -> Arguments:
+    """The same tuple, with its arrays made read-only: kernels are compiled for those, and unpickling undoes it."""
+    for argument in arguments:
+        if isinstance(argument, np.ndarray):
+            argument.flags.writeable = False
+    return arguments

@@ -1,0 +1,171 @@
+"""A row of float32 values that a kernel holds in vector registers and computes with like one number.
+
+Numba vectorises plain loops, but it cannot keep a block of sums in registers or sample an image, and those are the
+whole cost of a flat search. LLVM maps the row to whichever vector instructions the processor has.
+"""
+
+import operator
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, config
+from numba.extending import intrinsic, models, overload, register_model
+
+Lanes: TypeAlias = Any
+
+MAX_LANES = 32  # arrays are padded to this, so that prepared data suit every processor
+LANES = MAX_LANES if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16
+
+FLOATS = ir.VectorType(ir.FloatType(), LANES)
+INT = ir.IntType(32)
+
+
+class Row(types.Type):  # type: ignore[misc]
+    """Numba's name for an LLVM vector."""
+
+    def __init__(self, vector: Any) -> None:
+        super().__init__(f"Row({vector})")
+        self.vector = vector
+
+
+@register_model(Row)
+class _RowModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, row: Row) -> None:
+        super().__init__(manager, row, row.vector)
+
+
+FLOAT_ROW = Row(FLOATS)
+
+
+def typed_intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
+    return cast(Callable[..., Any], intrinsic(typer))
+
+
+def indices(values: Any) -> Any:
+    return ir.Constant(ir.VectorType(INT, len(values)), list(values))
+
+
+def repeated(builder: Any, value: Any) -> Any:
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, INT(0))
+    return builder.shuffle_vector(first, first, indices([0] * LANES))
+
+
+def _widened(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    return value if isinstance(kind, Row) else repeated(builder, context.cast(builder, value, kind, types.float32))
+
+
+def _llvm(builder: Any, name: str, value: Any) -> Any:
+    signature = ir.FunctionType(FLOATS, [FLOATS])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.v{LANES}f32"), [value])
+
+
+def _address_of(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
+    data = context.make_array(kind)(context, builder, array).data
+    return builder.bitcast(builder.gep(data, [index]), pointee.as_pointer())
+
+
+def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
+    """The signature and code of an operation whose arguments are lanes, or numbers that stand for equal lanes."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        return emit(builder, *(_widened(context, builder, *pair) for pair in zip(values, kinds, strict=True)))
+
+    return FLOAT_ROW(*kinds), generate
+
+
+def _unary(emit: Callable[..., Any]) -> Callable[..., Lanes]:
+    return typed_intrinsic(lambda _, a: _lanewise(emit, a))
+
+
+def _binary(emit: Callable[..., Any]) -> Callable[..., Lanes]:
+    return typed_intrinsic(lambda _, a, b: _lanewise(emit, a, b))
+
+
+def _choose(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", a, b), yes, no)
+
+
+def _define_operator(name: str, instruction: str) -> None:
+    """Strictly rounded. Where LLVM may fuse operations, a fresh kernel and its cached copy differ in the last bit."""
+    compute = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b))
+    for function in (getattr(operator, name), getattr(operator, f"i{name}")):
+        overload(function)(lambda a, b: (lambda a, b: compute(a, b)) if FLOAT_ROW in (a, b) else None)
+
+
+for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_operator(_name, _instruction)
+
+splat = _unary(lambda _, a: a)
+count_from = _unary(lambda builder, a: builder.fadd(a, ir.Constant(FLOATS, [float(k) for k in range(LANES)])))
+floor = _unary(lambda builder, a: _llvm(builder, "floor", a))
+sqrt = _unary(lambda builder, a: _llvm(builder, "sqrt", a))
+absolute = _unary(lambda builder, a: _llvm(builder, "fabs", a))
+larger = _binary(lambda builder, a, b: _choose(builder, a, b, a, b))
+smaller = _binary(lambda builder, a, b: _choose(builder, b, a, a, b))
+where_above = typed_intrinsic(lambda _, a, b, yes, no: _lanewise(_choose, a, b, yes, no))
+
+
+@typed_intrinsic
+def total(_: Any, row: Any) -> Any:
+    """The sum of the lanes, as float64."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        value, width = values[0], LANES
+        while width := width // 2:
+            halves = (builder.shuffle_vector(value, value, indices(range(at, at + width))) for at in (0, width))
+            value = builder.fadd(*halves)
+        return builder.fpext(builder.extract_element(value, INT(0)), ir.DoubleType())
+
+    return types.float64(row), generate
+
+
+def loader(row: Row) -> Callable[..., Any]:
+    """A function that gives such a row of an array's values, from a flat index on. Unchecked."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_address_of(context, builder, signature.args[0], values[0], values[1], row.vector), align=4)
+
+    return typed_intrinsic(lambda _, array, index: (row(array, types.intp), generate))
+
+
+load = loader(FLOAT_ROW)
+
+
+@typed_intrinsic
+def store(_: Any, array: Any, index: Any, row: Any) -> Any:
+    """The reverse of `load`, for any kind of row."""
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        value = _widened(context, builder, values[2], row)
+        builder.store(value, _address_of(context, builder, array, values[0], values[1], value.type), align=4)
+        return context.get_dummy_value()
+
+    return types.none(array, types.intp, row), generate
+
+
+@typed_intrinsic
+def gather_pairs(_: Any, array: Any, origin: Any, stride: Any, rows: Any, columns: Any) -> Any:
+    """array[origin + rows * stride + columns] and the element after each, from uint8 or 32 bits. Unchecked.
+
+    The int32 of an array keep their bits. A pair is one load, several times faster than a gather instruction.
+    """
+    pair = ir.IntType(2 * array.dtype.bitwidth)
+    element = ir.FloatType() if array.dtype.bitwidth == 32 else ir.IntType(8)
+
+    def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        down, across = (builder.fptosi(value, ir.VectorType(INT, LANES)) for value in values[3:])
+        offsets = builder.add(builder.mul(down, repeated(builder, builder.trunc(values[2], INT))), across)
+        first = _address_of(context, builder, array, values[0], values[1], element)
+        pairs = ir.VectorType(pair, LANES)(ir.Undefined)
+        for lane in map(INT, range(LANES)):
+            offset = builder.extract_element(offsets, lane)
+            address = builder.bitcast(builder.gep(first, [offset]), pair.as_pointer())
+            pairs = builder.insert_element(pairs, builder.load(address, align=1), lane)
+        both = builder.bitcast(pairs, ir.VectorType(element, 2 * LANES))
+        sides = [builder.shuffle_vector(both, both, indices(range(side, 2 * LANES, 2))) for side in (0, 1)]
+        floats = [side if array.dtype.bitwidth == 32 else builder.uitofp(side, FLOATS) for side in sides]
+        return context.make_tuple(builder, types.UniTuple(FLOAT_ROW, 2), floats)
+
+    return types.UniTuple(FLOAT_ROW, 2)(array, types.intp, types.intp, rows, columns), generate

@@ -1,0 +1,1 @@
+"""The actors, and how work reaches them and comes back."""

@@ -1,0 +1,56 @@
+"""What a worker can be asked to do, and what can go wrong with it. Nothing here needs Ray."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from infocons_dist.errors import InputError
+from infocons_dist.search.match import Match, Query
+from infocons_dist.search.problem import Problem
+
+# A worker has one core. Libraries size their thread pools from these when they are imported.
+ONE_THREAD = dict.fromkeys(
+    ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
+)
+
+
+class ClusterError(InputError):
+    """The cluster cannot do any work as it is set up. No scene is to blame."""
+
+
+class Finds(Protocol):
+    """What this package needs of a finder."""
+
+    def scenes_in(self, sources: Any) -> list[Any]: ...
+
+    def read(self, scene: Any) -> Any: ...
+
+    def problem(self, scene: Any, query: Query) -> Problem[Match]: ...
+
+    @property
+    def pose_fields(self) -> tuple[str, ...]: ...
+
+    @property
+    def description(self) -> dict[str, Any]: ...
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Each worker calls `prepare(model, *arguments)` once, and what that returns on each of its items.
+
+    The model is sent once for all the jobs in a row that share it, so it must not change.
+    """
+
+    prepare: Callable[..., Callable[[Any], Any]]
+    model: Any = None
+    arguments: tuple[Any, ...] = ()
+
+    def start(self) -> Callable[[Any], Any]:
+        return self.prepare(self.model, *self.arguments)
+
+
+@dataclass(frozen=True)
+class Crash:
+    """Stands for the result of an item that no worker survived."""
+
+    message: str

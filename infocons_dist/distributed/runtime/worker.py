@@ -1,0 +1,68 @@
+"""The actor. It holds one model and one job, and runs batches of items."""
+
+import os
+import pickle
+import platform
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from importlib.metadata import version
+from typing import Any, NamedTuple
+
+import ray
+from ray import cloudpickle
+
+from infocons_dist.distributed.runtime.jobs import ONE_THREAD, Job
+
+# A batch that takes longer than its sender thought is cut short, so that the rest can be shared out.
+SLICE_SECONDS = 1.0
+
+
+class Greeting(NamedTuple):
+    place: str
+    versions: dict[str, str]
+
+
+class Reply(NamedTuple):
+    results: list[Any]  # of the first items of the batch
+    item_seconds: float
+    busy_seconds: float  # with the preparation of the job
+
+
+def versions() -> dict[str, str]:
+    python = ".".join(platform.python_version_tuple()[:2])
+    return {"infocons-dist": version("infocons-dist"), "Ray": ray.__version__, "Python": python}
+
+
+class Worker:
+    """Batches and replies travel as plain pickles: that is Ray's fastest path, and arrays stay writable."""
+
+    def __init__(self) -> None:
+        os.environ.update(ONE_THREAD)  # before a model imports its libraries
+        self._model: Any = None
+        self._job_number: int | None = None
+        self._run_item: Callable[[Any], Any] | None = None
+
+    def greet(self) -> Greeting:
+        return Greeting(f"process {os.getpid()} on {ray.util.get_node_ip_address()}", versions())
+
+    def forget_job(self) -> None:
+        self._job_number = self._run_item = None
+
+    def run(self, job_number: int, batch: bytes, job: Job | None = None, *model: Any) -> bytes:
+        """`job` and `model` come only with the first call that needs them."""
+        called = time.perf_counter()
+        if job is not None:
+            self.forget_job()
+            self._model = model[0] if model else self._model
+            self._job_number, self._run_item = job_number, replace(job, model=self._model).start()
+        if self._run_item is None or job_number != self._job_number:
+            raise RuntimeError("the job of this batch failed to start")
+        began = time.perf_counter()
+        results = []
+        for item in pickle.loads(batch):
+            results.append(self._run_item(item))
+            if time.perf_counter() - began > SLICE_SECONDS:
+                break
+        ended = time.perf_counter()
+        return bytes(cloudpickle.dumps(Reply(results, ended - began, ended - called)))

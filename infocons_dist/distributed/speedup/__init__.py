@@ -1,0 +1,1 @@
+"""Measuring and replaying the speed-up against the number of workers."""

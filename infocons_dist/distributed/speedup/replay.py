@@ -1,0 +1,126 @@
+"""More workers than cores: a job's measured times, waited out by actors under the real coordinator.
+
+A replay shows what scheduling, messages and the serial part cost. It cannot show contention for memory or a network.
+"""
+
+import pickle
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from infocons_dist.distributed.runtime.jobs import Job
+from infocons_dist.distributed.speedup.workload import Workload
+from infocons_dist.search.problem import RunStage
+from infocons_dist.search.threads import solve_here
+
+if TYPE_CHECKING:
+    from infocons_dist.distributed.runtime.coordinator import Coordinator
+
+
+class TimedTask(NamedTuple):
+    seconds: float
+    result_bytes: int
+    padding: bytes  # as long as the real task
+
+
+class TimedStage(NamedTuple):
+    name: str
+    planning: float  # the driver's time before it
+    tasks: list[TimedTask]
+
+
+@dataclass(frozen=True)
+class Recording:
+    """As a problem, it takes the time that the recorded one took."""
+
+    stages: Sequence[TimedStage]
+    preparation: float = 0.0  # what each worker spends on the scene before its first task
+    decision: float = 0.0
+    scene_bytes: int = 0
+
+    @property
+    def seconds(self) -> float:
+        """In one process, which prepares the scene once, though the first planning may hold that work too."""
+        stages = sum(planning + sum(task.seconds for task in tasks) for _, planning, tasks in self.stages)
+        return max(0.0, self.preparation - self.stages[0].planning) + stages + self.decision
+
+    def search(self, run_stage: RunStage) -> list[None]:
+        for name, planning, tasks in self.stages:
+            time.sleep(planning)
+            run_stage(name, tasks)
+        time.sleep(self.decision)
+        return []
+
+    def run(self, task: TimedTask) -> bytes:
+        return _wait_out(task)
+
+
+def record(workload: Workload) -> Recording:
+    return _record_sweep(workload) if workload.is_sweep else _record_search(workload)
+
+
+def replay(recording: Recording, workload: Workload, coordinator: "Coordinator") -> None:
+    if workload.is_sweep:
+        scenes = recording.stages[0].tasks
+        coordinator.map(
+            Job(_waiter, None, (0.0, None)), len(scenes), scenes.__getitem__, lambda *_: None, first_batch=1
+        )
+    else:
+        coordinator.solve(
+            recording, Job(_waiter, None, (recording.preparation, np.zeros(recording.scene_bytes, np.uint8)))
+        )
+
+
+def _waiter(_: None, preparation: float, scene: Any) -> Callable[[TimedTask], bytes]:
+    """Bytes stand for the scene, to cost what sending it does. The scene itself would make actors load its code."""
+    time.sleep(preparation)
+    return _wait_out
+
+
+def _wait_out(task: TimedTask) -> bytes:
+    time.sleep(task.seconds)
+    return bytes(task.result_bytes)
+
+
+def _record_sweep(workload: Workload) -> Recording:
+    def search(scene: Any) -> Any:
+        return solve_here(workload.problem(scene), threads=1)
+
+    return Recording([TimedStage("scenes", 0.0, [_run_timed(search, scene)[1] for scene in workload.scenes])])
+
+
+def _record_search(workload: Workload) -> Recording:
+    problem, preparation = _timed(partial(workload.problem, workload.scenes[0]))
+    on_worker = workload.problem(workload.scenes[0])  # it gains nothing from what the driver's has prepared
+    stages: list[TimedStage] = []
+    since = time.perf_counter()
+
+    def run_stage(name: str, tasks: Sequence[Any]) -> Sequence[Any]:
+        nonlocal preparation, since
+        if not tasks:
+            return []
+        planning = time.perf_counter() - since
+        # A stage's first task also prepares what the tasks share. Run again, it shows how long that took.
+        cold = _run_timed(on_worker.run, tasks[0])[1]
+        results, timed = zip(*(_run_timed(on_worker.run, task) for task in tasks), strict=True)
+        preparation += max(0.0, cold.seconds - timed[0].seconds)
+        stages.append(TimedStage(name, planning, list(timed)))
+        since = time.perf_counter()
+        return list(results)
+
+    problem.search(run_stage)
+    return Recording(stages, preparation, time.perf_counter() - since, len(pickle.dumps(workload.only_scene)))
+
+
+def _run_timed(run: Callable[[Any], Any], task: Any) -> tuple[Any, TimedTask]:
+    result, seconds = _timed(partial(run, task))
+    return result, TimedTask(seconds, len(pickle.dumps(result)), bytes(len(pickle.dumps(task))))
+
+
+def _timed(action: Callable[[], Any]) -> tuple[Any, float]:
+    began = time.perf_counter()
+    return action(), time.perf_counter() - began

@@ -1,0 +1,24 @@
+"""Arrays as users bring them."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from infocons_dist.errors import InputError
+from infocons_dist.files.images import pixels_of
+
+
+def as_array(image: ArrayLike | Image.Image) -> NDArray[Any]:
+    return pixels_of(image) if isinstance(image, Image.Image) else np.asarray(image)
+
+
+def split_alpha(image: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
+    """Views of the colour, (h, w, 1 or 3), and of the alpha if there is one."""
+    if image.dtype.kind not in "buif":
+        raise InputError(f"pixels must be real numbers, not {image.dtype}")
+    layers = image[..., None] if image.ndim == 2 else image
+    if layers.ndim != 3 or layers.shape[2] > 4 or layers.size == 0:
+        raise InputError(f"an image has shape (height, width) or (height, width, 1 to 4), not {image.shape}")
+    return (layers, None) if layers.shape[2] % 2 else (layers[..., :-1], layers[..., -1])

@@ -1,0 +1,1 @@
+"""What `infocons analyze` reports. The search uses none of it."""

@@ -1,0 +1,1 @@
+"""What is prepared from the templates, once for each Finder."""

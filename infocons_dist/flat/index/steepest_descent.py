@@ -1,0 +1,70 @@
+"""A template's edge field at the scan's resolution, as the descent with which its candidates coarse_align."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infocons_dist.arrays import Doubles
+from infocons_dist.flat.kernels.coarse_align import DESCENT_SAMPLE
+from infocons_dist.flat.model.polar_pose import displacements
+from infocons_dist.flat.model.space import AffineSpace
+from infocons_dist.flat.sampling.template_sampler import TemplateSampler
+from infocons_dist.imaging.filter_bank import is_tapped, whitened
+
+# The displacements p (kernels/fit.py) of a unit change in x, y, angle, log scale, a and b.
+GENERATORS = np.array(
+    [
+        [1, 0, 0, 0, 0, 0],
+        [0, 1, 0, 0, 0, 0],
+        [0, 0, 0, 1, -1, 0],
+        [0, 0, 1, 0, 0, 1],
+        [0, 0, 1, 0, 0, -1],
+        [0, 0, 0, 1, 1, 0],
+    ],
+    float,
+)
+NUDGE = 0.4  # samples; slopes are secants over about the distance that a candidate has to go
+RATE = 0.7  # of a full step: the divided gradient is steeper than its secant says
+DAMPING = 0.1
+
+
+@dataclass(frozen=True)
+class SteepestDescent:
+    records: NDArray[Any]
+    information: Doubles  # the field's Fisher information of x, y, angle, log scale, a and b, over its energy
+
+
+def descent_of(sampler: TemplateSampler, spacing: float, space: AffineSpace) -> SteepestDescent:
+    grid = sampler.grid_at(spacing)
+    reach = np.array([1, 1, *[np.hypot(*sampler.extent) / spacing / np.sqrt(12)] * 4])  # samples moved by a unit
+    moves = GENERATORS * (NUDGE / reach)[:, None]
+    moves = displacements(np.concatenate([np.zeros((1, 6)), moves, -moves]))
+    fields, weights = sampler.fields(spacing * (np.eye(2, 3) + moves), grid)
+    tapped = is_tapped(*np.indices((sampler.channels, grid.height, grid.width)))
+    channel, row, column = np.nonzero(tapped & (weights[0] > 0.2 * weights[0].max()))
+    planes, weight = (
+        np.array([2 * channel, 2 * channel + 1], np.int64),
+        np.tile(weights[0, row, column], 2).astype(float),
+    )
+    values = fields[:, planes, row, column].reshape(len(moves), -1).astype(float)
+    values /= np.sqrt(values[0] ** 2 @ weight) + 1e-12
+    slopes = (values[1:7] - values[7:]) * (reach / (2 * NUDGE))[:, None]
+    slopes -= np.outer(slopes @ (weight * values[0]), values[0])  # the gain is unknown
+    information = (slopes * weight) @ slopes.T
+    response = whitened(fields[:1], weights[:1])[0, planes, row, column].ravel()
+    response = response / (abs(response @ values[0]) + 1e-12)
+    columns = np.vstack([_steps(information, reach, space) @ (slopes * weight), values[0] * weight, response])
+    records = np.zeros(len(row), DESCENT_SAMPLE)
+    records["channel"], records["weight"] = channel, weight[: len(row)]
+    records["u"], records["v"] = column - (grid.width - 1) / 2, row - (grid.height - 1) / 2
+    records["x"], records["y"] = np.split(columns.T, 2)
+    return SteepestDescent(records, information)
+
+
+def _steps(information: Doubles, reach: Doubles, space: AffineSpace) -> Doubles:
+    """From a gradient on the pose to a cautious displacement p, in the directions that the space leaves free."""
+    damped = information + np.diag((DAMPING * information[:2, :2].trace() + 1e-9) * reach**2)
+    free = np.eye(6)[space.free]
+    return np.asarray(RATE * (free @ GENERATORS).T @ np.linalg.solve(free @ damped @ free.T, free))

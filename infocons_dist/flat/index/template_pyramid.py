@@ -1,0 +1,101 @@
+"""Templates at doubling resolutions: the levels that a candidate climbs."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infocons_dist.arrays import Doubles
+from infocons_dist.compiled.simd_float import MAX_LANES
+from infocons_dist.flat.index.template_level import TemplateLevel, dof_of, level_of
+from infocons_dist.flat.kernels.gauss_newton import BANDS, SolverOptions, new_scratch, refine
+from infocons_dist.flat.model.space import AffineSpace
+from infocons_dist.flat.sampling.candidates import Candidates
+from infocons_dist.flat.sampling.template_sampler import BAND, WIDEST_SPACING, TemplateSampler
+from infocons_dist.imaging.kernels.sample import Grid, Octaves, new_work
+
+COARSEST_SIDE = 13  # samples across the object
+
+
+def spacings(sampler: TemplateSampler) -> list[float]:
+    """Halving, down to the template's own pixels or the finest that the scene can show."""
+    coarsest = sampler.spacing_for(COARSEST_SIDE)
+    found = [coarsest]
+    while found[-1] / 2 > 1.3 * sampler.finest:
+        found.append(found[-1] / 2)
+    return [*found, sampler.finest] if coarsest > 1.15 * sampler.finest else found
+
+
+def bounds_of(sampler: TemplateSampler, space: AffineSpace) -> dict[str, Any]:
+    """The LEVEL fields that keep a refine inside the space."""
+    angles = (-np.inf, np.inf) if space.turns_fully else np.radians(space.rotation)
+    low, high = np.column_stack([angles, np.log(sampler.scale)])
+    return {"low": low, "high": high, "stretch": math.sinh(math.log(space.stretch) / 2)}
+
+
+class TemplatePyramids:
+    """The levels of all models, packed for the kernel. Tables have a row a model, and -1 past its last level."""
+
+    def __init__(self, samplers: Sequence[TemplateSampler], space: AffineSpace) -> None:
+        pyramids = [spacings(sampler) for sampler in samplers]
+        self.bands = np.full((len(pyramids), BANDS), -1)
+        self.sharp = np.full((len(pyramids), max(map(len, pyramids))), -1)
+        self.dof = np.zeros((*self.bands.shape, 3))
+        levels: list[TemplateLevel] = []
+        for model, (sampler, pyramid) in enumerate(zip(samplers, pyramids, strict=True)):
+            first = len(levels)
+            for slot, spacing in enumerate(pyramid[:BANDS]):
+                self.bands[model, slot] = len(levels)
+                levels.append(level_of(sampler, spacing, slot))
+                self.dof[model, slot] = dof_of(levels[-1])
+            for index, spacing in enumerate(pyramid):
+                if index + 1 == len(pyramid) or spacing * sampler.scale[0] <= WIDEST_SPACING:
+                    self.sharp[model, index] = len(levels)
+                    levels.append(level_of(sampler, spacing, BANDS))
+            for name, bound in bounds_of(sampler, space).items():
+                for level in levels[first:]:
+                    level.header[name] = bound
+        self.levels = np.array([level.header for level in levels])
+        self.levels["offset"] = np.cumsum([0, *(level.planes.size for level in levels[:-1])])
+        self.planes = np.concatenate([*(level.planes.ravel() for level in levels), np.zeros(MAX_LANES, np.float32)])
+        self.spacing = np.where(self.bands < 0, 0, self.levels["spacing"][self.bands])
+        self.samples = np.where(self.bands < 0, 0, self.levels["samples"][self.bands])
+
+    def sharp_levels(self, candidates: Candidates) -> NDArray[np.int64]:
+        """For each candidate, the coarsest sharp level that misses none of the scene's detail."""
+        levels = self.sharp[candidates["model"]]
+        in_scene = np.where(levels < 0, np.inf, self.levels["spacing"][levels] * np.exp(candidates["pose"][:, 3:4]))
+        enough = (in_scene <= WIDEST_SPACING) | (in_scene == in_scene.min(axis=1, keepdims=True))
+        return np.asarray(levels[np.arange(len(levels)), enough.argmax(axis=1)])
+
+    def refine(
+        self,
+        scene: Octaves,
+        candidates: Candidates,
+        levels: NDArray[np.int64],
+        options: SolverOptions,
+        measure: bool = False,
+    ) -> Doubles:
+        """Climb in place. If asked to measure, returns the inverse covariances of a displacement in template pixels."""
+        precisions = np.zeros((len(candidates), 6 * measure, 6 * measure))
+        scratch = new_scratch(
+            new_work(Grid(*self.levels["grid"][np.maximum(levels, 0)].max(axis=0, initial=0).tolist()))
+        )
+        refine(
+            scene,
+            self.planes,
+            self.levels,
+            BAND,
+            options,
+            candidates,
+            np.ascontiguousarray(levels),
+            scratch,
+            precisions,
+        )
+        if measure:
+            spacing = self.levels["spacing"][levels, None, None]
+            precisions[:, :2] /= spacing
+            precisions[:, :, :2] /= spacing
+        return precisions

@@ -1,0 +1,232 @@
+"""How well a level of a template fits a patch, and what that says about the pose.
+
+The patch is modelled as gain * (t + blur_coefficient * laplacian(t)) + an offset for each channel, where t is the
+level. A small change of pose displaces the sample at (u, v) by (p0 + p2 u + p3 v, p1 + p4 u + p5 v). Gradients and
+information are with respect to p.
+"""
+
+import math
+from typing import NamedTuple
+
+from numba import types
+
+from infocons_dist.arrays import Doubles, Floats
+from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
+from infocons_dist.compiled.simd_float import LANES, MAX_LANES, Lanes, load, splat, store, total
+from infocons_dist.imaging.kernels.sample import ENERGY, GRID, SPARE, WEIGHT, Grid, box_sum, clear_guards, coordinates
+
+# A level is its weight, then these four planes for each channel.
+VALUE, LAPLACIAN, SLOPE_U, SLOPE_V, PER_CHANNEL = 1, 2, 3, 4, 4
+BLUR_COEFFICIENTS = (-0.12, 0.3)  # half the variance of extra blur, in samples; a scene may also be a little sharper
+COLUMNS = 9  # six for the pose, then gain, blur_coefficient and offset
+SUMS = (COLUMNS * (COLUMNS + 3) // 2) * MAX_LANES
+
+
+class Fit(NamedTuple):
+    score: float  # the correlation coefficient of the patch and the level (Betke and Makris, Eq. 25)
+    gain: float
+    blur_coefficient: float
+    samples: float  # the sum of the weights
+    contrast: float  # the gain that the patch would have if the two agreed
+
+
+@kernel_helper
+def layer(level: Floats, grid: Grid, channel: int, kind: int, at: int) -> Lanes:
+    return load(level, (channel * PER_CHANNEL + kind) * (grid.end - grid.start) + at - grid.start)
+
+
+@kernel_helper
+def _centre(plane: Floats, weight: Floats, samples: float, grid: Grid) -> None:
+    sums = splat(0)
+    for at in range(grid.start, grid.end, LANES):
+        sums += load(plane, at) * load(weight, at)
+    mean = total(sums) / samples
+    for at in range(grid.start, grid.end, LANES):
+        store(plane, at, load(plane, at) - mean)
+
+
+@kernel_helper
+def fit(level: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
+    """Weighted least squares. It centres the patch."""
+    weight, sums = work[WEIGHT], splat(0)
+    for at in range(grid.start, grid.end, LANES):
+        sums += load(weight, at)
+    samples = max(total(sums), 1e-6)
+    ss = st = sl = tt = tl = ll = 0.0
+    for channel in range(channels):
+        patch = work[channel]
+        _centre(patch, weight, samples, grid)
+        s_s = s_t = s_l = t_t = t_l = l_l = t_sum = l_sum = splat(0)
+        for at in range(grid.start, grid.end, LANES):
+            w, s = load(weight, at), load(patch, at)
+            t, lap = layer(level, grid, channel, VALUE, at), layer(level, grid, channel, LAPLACIAN, at)
+            ws, wt, wl = w * s, w * t, w * lap
+            s_s, s_t, s_l, t_t, t_l = s_s + ws * s, s_t + ws * t, s_l + ws * lap, t_t + wt * t, t_l + wt * lap
+            l_l, t_sum, l_sum = l_l + wl * lap, t_sum + wt, l_sum + wl
+        t_mean, l_mean = total(t_sum) / samples, total(l_sum) / samples
+        ss, st, sl = ss + total(s_s), st + total(s_t), sl + total(s_l)
+        tt += total(t_t) - samples * t_mean * t_mean
+        tl += total(t_l) - samples * t_mean * l_mean
+        ll += total(l_l) - samples * l_mean * l_mean
+    if ss <= 0 or tt <= 1e-6 * samples:  # a level has about unit variance
+        return Fit(0.0, 0.0, 0.0, samples, 0.0)
+    blur_coefficient = min(
+        max((sl * tt - st * tl) / (st * ll - sl * tl + 1e-30), BLUR_COEFFICIENTS[0]), BLUR_COEFFICIENTS[1]
+    )
+    if (st + blur_coefficient * sl) ** 2 * tt < st**2 * (tt + 2 * blur_coefficient * tl + blur_coefficient**2 * ll):
+        blur_coefficient = 0.0
+    shared, energy = (
+        st + blur_coefficient * sl,
+        max(tt + 2 * blur_coefficient * tl + blur_coefficient**2 * ll, 1e-6 * tt),
+    )
+    return Fit(
+        st / math.sqrt(ss * tt),
+        shared / energy,
+        blur_coefficient,
+        samples,
+        math.sqrt(ss / energy),
+    )
+
+
+@kernel_helper
+def bandwidth(plane: Floats, grid: Grid, work: Floats) -> float:
+    """The energy of the differences between neighbours over that of the samples: the squared bandwidth."""
+    weight, differences, energy = work[WEIGHT], splat(0), splat(0)
+    clear_guards(plane, grid)
+    clear_guards(weight, grid)
+    for at in range(grid.start, grid.end, LANES):
+        own = load(plane, at)
+        for neighbour in (at + 1, at + grid.width):
+            w, other = load(weight, at) * load(weight, neighbour), load(plane, neighbour)
+            differences, energy = (
+                differences + w * (own - other) * (own - other),
+                energy + w * (own * own + other * other),
+            )
+    return float(total(differences) / (total(energy) + 1e-20))
+
+
+@kernel_helper
+def _softened(level: Floats, grid: Grid, channel: int, found: Fit, at: int) -> Lanes:
+    return layer(level, grid, channel, VALUE, at) + layer(level, grid, channel, LAPLACIAN, at) * found.blur_coefficient
+
+
+@kernel_helper
+def subtract(level: Floats, channels: int, found: Fit, grid: Grid, work: Floats) -> None:
+    """Turn the patch into the residual of the fit."""
+    for channel in range(channels):
+        patch = work[channel]
+        for at in range(grid.start, grid.end, LANES):
+            model = (
+                layer(level, grid, channel, VALUE, at)
+                + layer(level, grid, channel, LAPLACIAN, at) * found.blur_coefficient
+            )
+            store(patch, at, load(patch, at) - model * found.gain)
+        _centre(patch, work[WEIGHT], found.samples, grid)
+
+
+@kernel_helper
+def pose_gradient(level: Floats, channels: int, grid: Grid, work: Floats, out: Doubles) -> None:
+    """`out` becomes the gradient J'r. Each sample's share along u is left in SPARE, and along v in ENERGY."""
+    x = y = xu = xv = yu = yv = splat(0)
+    for at in range(grid.start, grid.end, LANES):
+        along_u = along_v = splat(0)
+        for channel in range(channels):
+            residual = load(work[channel], at) * load(work[WEIGHT], at)
+            along_u += residual * layer(level, grid, channel, SLOPE_U, at)
+            along_v += residual * layer(level, grid, channel, SLOPE_V, at)
+        store(work[SPARE], at, along_u)
+        store(work[ENERGY], at, along_v)
+        u, v = coordinates(grid, at)
+        x, y = x + along_u, y + along_v
+        xu, xv, yu, yv = xu + along_u * u, xv + along_u * v, yu + along_v * u, yv + along_v * v
+    out[0], out[1], out[2], out[3], out[4], out[5] = total(x), total(y), total(xu), total(xv), total(yu), total(yv)
+
+
+@kernel_helper
+def forward_gradient(level: Floats, channels: int, found: Fit, grid: Grid, work: Floats, out: Doubles) -> None:
+    """`gradient` by the patch's own slopes, before it is turned into a residual: the true slope of the score.
+
+    The two differ by what enters and leaves at the outline, which matters where the object is not quite the template.
+    """
+    x = y = xu = xv = yu = yv = splat(0)
+    share = found.gain / (found.contrast**2 + 1e-30)
+    for channel in range(channels):
+        patch, sums = work[channel], splat(0)
+        clear_guards(patch, grid)
+        for at in range(grid.start, grid.end, LANES):
+            sums += _softened(level, grid, channel, found, at) * load(work[WEIGHT], at)
+        mean = total(sums) / found.samples
+        for at in range(grid.start, grid.end, LANES):
+            lack = (
+                (load(patch, at) * share - _softened(level, grid, channel, found, at) + mean)
+                * load(work[WEIGHT], at)
+                * 0.5
+            )
+            along_u = lack * (load(patch, at + 1) - load(patch, at - 1))
+            along_v = lack * (load(patch, at + grid.width) - load(patch, at - grid.width))
+            u, v = coordinates(grid, at)
+            x, y = x + along_u, y + along_v
+            xu, xv, yu, yv = xu + along_u * u, xv + along_u * v, yu + along_v * u, yv + along_v * v
+    out[0], out[1], out[2], out[3], out[4], out[5] = total(x), total(y), total(xu), total(xv), total(yu), total(yv)
+
+
+@kernel_helper
+def equivalent_noise(channels: int, information: float, grid: Grid, work: Floats) -> float:
+    """The variance of white noise that would gradient as the residual does, given the information of the position.
+
+    The gradient's sums in overlapping windows allow for residuals that are correlated or gather at the edges. They are
+    few, and the fit has flattened them, so they are raised, and the residual's own variance is a floor.
+    """
+    gradients = residuals = samples = splat(0)
+    for plane in (work[SPARE], work[ENERGY]):
+        box_sum(plane, True, grid, work)
+        box_sum(plane, True, grid, work)
+        for at in range(grid.start, grid.end, LANES):
+            gradients += load(plane, at) * load(plane, at)
+    for channel in range(channels):
+        for at in range(grid.start, grid.end, LANES):
+            residuals += load(work[channel], at) * load(work[channel], at) * load(work[WEIGHT], at)
+            samples += load(work[WEIGHT], at)
+    windowed = total(gradients) / 85**2 / max(information, 1e-30)  # the window is a triangle, 1 to 5 to 1, each way
+    return float(
+        max(
+            windowed * (1.1 + 600 / (total(samples) / channels + 100)),
+            total(residuals) / max(total(samples) - COLUMNS, 1),
+        )
+    )
+
+
+@kernel_helper
+def _eliminate(matrix: Doubles, last: int) -> None:
+    """The Schur complement: what is known of the columns before `last` when that one is unknown."""
+    if matrix[last, last] > 1e-9:
+        for i in range(last):
+            for j in range(last):
+                matrix[i, j] -= matrix[i, last] * matrix[last, j] / matrix[last, last]
+    for i in range(last + 1):
+        matrix[i, last] = matrix[last, i] = 0
+
+
+@kernel(reads("f4"), types.int64, GRID, writes("f4", 2), writes("f4"), writes("f8", 2))
+def fisher_information(level: Floats, channels: int, grid: Grid, work: Floats, sums: Floats, out: Doubles) -> None:
+    """out[:6, :6] becomes the Fisher information of p (Eq. 6) in unit noise; gain, blur and offsets are unknown."""
+    out[:] = 0
+    for channel in range(channels):
+        sums[:] = 0
+        for at in range(grid.start, grid.end, LANES):
+            u, v = coordinates(grid, at)
+            x, y = layer(level, grid, channel, SLOPE_U, at), layer(level, grid, channel, SLOPE_V, at)
+            t, lap = layer(level, grid, channel, VALUE, at), layer(level, grid, channel, LAPLACIAN, at)
+            columns, w, slot = (x, y, x * u, x * v, y * u, y * v, t, lap, splat(1)), load(work[WEIGHT], at), 0
+            for i in range(COLUMNS):
+                for j in range(i + 1):
+                    store(sums, slot, load(sums, slot) + columns[i] * w * columns[j])
+                    slot += LANES
+        slot = 0
+        for i in range(COLUMNS):
+            for j in range(i + 1):
+                out[i, j] = out[j, i] = out[i, j] + total(load(sums, slot))
+                slot += LANES
+        _eliminate(out, COLUMNS - 1)
+    _eliminate(out, 7)
+    _eliminate(out, 6)

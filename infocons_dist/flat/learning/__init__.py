@@ -1,0 +1,1 @@
+"""Templates and clutter statistics, estimated from labelled boxes."""

@@ -1,0 +1,1 @@
+"""What a user gives and gets: templates, the affine space and poses."""

@@ -1,0 +1,34 @@
+"""The poses that the search works in, (x, y, angle, log scale, a, b), for many candidates at once.
+
+(x, y) is where the centre of the object's box lands. kernels/refine.py defines the rest.
+"""
+
+import numpy as np
+
+from infocons_dist.arrays import Doubles
+
+
+def affines_of(poses: Doubles) -> Doubles:
+    """(n, 2, 3) maps to the scene from template pixels, counted from the centre of the object's box."""
+    x, y, angle, log_scale, a, b = poses.T
+    cos, sin, c = np.exp(log_scale) * np.cos(angle), np.exp(log_scale) * np.sin(angle), np.sqrt(1 + a * a + b * b)
+    rows = [cos * (c + a) + sin * b, cos * b + sin * (c - a), x, cos * b - sin * (c + a), cos * (c - a) - sin * b, y]
+    return np.ascontiguousarray(np.array(rows).T).reshape(-1, 2, 3)
+
+
+def poses_of(affines: Doubles) -> Doubles:
+    """The inverse of `affines_of`: a polar decomposition."""
+    xu, xv, x, yu, yv, y = affines.reshape(-1, 6).T
+    scale, angle = np.sqrt(xu * yv - xv * yu), np.arctan2(xv - yu, xu + yv)
+    cos, sin = np.cos(angle) / scale, np.sin(angle) / scale
+    a, b = (cos * (xu - yv) - sin * (yu + xv)) / 2, cos * xv - sin * yv
+    return np.column_stack([x, y, angle, np.log(scale), a, b])
+
+
+def displacements(moves: Doubles) -> Doubles:
+    """Displacements p, as kernels/fit.py defines them, as (n, 2, 3) maps."""
+    return moves[:, [2, 3, 0, 4, 5, 1]].reshape(-1, 2, 3)
+
+
+def angle_near(angles: Doubles, centre: float) -> Doubles:
+    return (angles - centre + np.pi) % (2 * np.pi) + centre - np.pi

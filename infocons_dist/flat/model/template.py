@@ -1,0 +1,120 @@
+"""A flat object's appearance."""
+
+import hashlib
+from collections.abc import Mapping
+from functools import cached_property
+from os import PathLike
+from pathlib import PurePath
+from typing import Any, Self
+
+import cv2
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+
+from infocons_dist.errors import InputError
+from infocons_dist.files.images import read_image
+from infocons_dist.files.locations import name_of
+from infocons_dist.files.pixels import as_array, split_alpha
+
+SMALLEST_SIDE = 5
+MIN_PIXELS = 36
+
+
+class Template:
+    """The picture of a flat object, and which of its pixels belong to the object.
+
+    `pixels` is a grey, RGB or RGBA array of any real type, or a Pillow image. Alpha and `mask` both weigh the pixels,
+    relative to their largest value; pixels that are not finite are left out.
+    """
+
+    def __init__(self, pixels: ArrayLike | Image.Image, mask: ArrayLike | None = None, label: str = "object") -> None:
+        self.label = str(label)
+        try:
+            colour, alpha = split_alpha(as_array(pixels))
+            self.mask = _weights(colour, alpha, mask)
+            self.pixels = _masked(colour, self.mask)
+            self._check()
+        except InputError as error:
+            raise InputError(f"template {self.label!r}: {error}") from None
+        self.pixels.flags.writeable = self.mask.flags.writeable = False
+
+    @classmethod
+    def load(cls, path: str | PathLike[str]) -> Self:
+        """The label is the file's stem, and alpha is the mask."""
+        pixels = read_image(path)
+        try:
+            return cls(pixels, label=PurePath(name_of(path)).stem)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+
+    @classmethod
+    def from_data(cls, label: str, data: Mapping[str, NDArray[Any]]) -> Self:
+        return cls(data["pixels"], data["mask"], label)
+
+    @property
+    def data(self) -> dict[str, NDArray[Any]]:
+        return {"pixels": self.pixels, "mask": self.mask}
+
+    @cached_property
+    def binary_mask(self) -> NDArray[np.bool_]:
+        """The pixels that are more object than background."""
+        return self.mask >= 0.5
+
+    @cached_property
+    def extent(self) -> tuple[int, int]:
+        """The width and height of the object's box."""
+        _, _, width, height = cv2.boundingRect(self.binary_mask.astype(np.uint8))
+        return width, height
+
+    @cached_property
+    def contours(self) -> list[NDArray[np.float64]]:
+        """Closed polygons along the edge of the object's pixels."""
+        doubled = np.repeat(np.repeat(self.binary_mask.astype(np.uint8), 2, axis=0), 2, axis=1)
+        found = cv2.findContours(doubled, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
+        return [np.ceil(points[:, 0] / 2) - 0.5 for points in found]
+
+    @cached_property
+    def is_silhouette(self) -> bool:
+        """Whether the object has one colour, so that its shape is only in the mask."""
+        inside = self.pixels[self.mask >= 0.99]
+        return bool((inside == inside[0]).all())
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(str(self.pixels.shape).encode() + self.pixels.tobytes() + self.mask.tobytes()).hexdigest()
+
+    def _check(self) -> None:
+        width, height = self.extent
+        if min(width, height) < SMALLEST_SIDE or self.binary_mask.sum() < MIN_PIXELS:
+            needs = f"{SMALLEST_SIDE} pixels a side and {MIN_PIXELS} in all"
+            raise InputError(f"it is too small at {width}x{height}: it needs {needs}")
+        if self.is_silhouette and self.binary_mask.all():
+            raise InputError("it is constant, so it has no pattern to find")
+
+    def __repr__(self) -> str:
+        height, width, channels = self.pixels.shape
+        return f"Template({self.label!r}, {width}x{height}, {'grey' if channels == 1 else 'colour'})"
+
+
+def _weights(colour: NDArray[Any], *masks: ArrayLike | None) -> NDArray[np.float32]:
+    weights = np.isfinite(colour).all(axis=2).astype(np.float32)
+    for mask in (np.asarray(mask, np.float32) for mask in masks if mask is not None):
+        if mask.shape != weights.shape:
+            raise InputError(f"its mask has shape {mask.shape}, its pixels {weights.shape}")
+        if not (np.isfinite(mask).all() and mask.min() >= 0):
+            raise InputError("its mask has negative or non-finite values")
+        weights *= mask
+    if not weights.any():
+        raise InputError("its mask or alpha hides every pixel")
+    return np.asarray(weights / weights.max())
+
+
+def _masked(colour: NDArray[Any], weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    """float32 pixels, zero where hidden, and one channel if all three are the same."""
+    shown = (weights > 0)[..., None]
+    if colour.dtype.itemsize > 4:  # a large offset would use up float32's digits
+        low, high = colour[weights > 0].min(), colour[weights > 0].max()
+        colour = colour - low if abs(low) > 256 * (high - low) else colour
+    pixels = np.where(shown, colour, 0).astype(np.float32)
+    return pixels[..., :1].copy() if (pixels == pixels[..., :1]).all() else pixels

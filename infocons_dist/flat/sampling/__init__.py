@@ -1,0 +1,1 @@
+"""Templates resampled under any pose, and the records of candidate poses."""

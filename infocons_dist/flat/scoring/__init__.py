@@ -1,0 +1,1 @@
+"""From the fit of a candidate to its significance."""

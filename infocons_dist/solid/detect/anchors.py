@@ -1,0 +1,55 @@
+"""The observed segments and pairs of points from which hypotheses start, the most promising first."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.solid.geometry.vectors import lengths_of, norms
+from infocons_dist.solid.scene.extract import corners_of, mended
+from infocons_dist.solid.scene.view import View
+
+MAX_PAIRS = 500_000
+MENDED, CORNERED = 0.55, 1.6  # what being made of fragments, and each end at a corner, do to a segment's promise
+
+
+def point_anchors(view: View, among: Indices, least: float, most: float, count: int) -> Doubles:
+    """Pairs (count, 2, 2) of points that are `least` to `most` apart, drawn without repeats.
+
+    Each band of lengths gets an equal chance. An object adds to the clutter around it, so crowded points are preferred,
+    and so are salient ones.
+    """
+    rng = np.random.default_rng(0)
+    if len(among) ** 2 <= 2 * MAX_PAIRS:
+        pairs = among[np.argwhere(among[:, None] < among)]
+    else:
+        pairs = np.unique(np.sort(rng.choice(among, (MAX_PAIRS, 2))), axis=0)
+    lengths = lengths_of(view.chart[pairs, :2])
+    fitting = (lengths >= least) & (lengths <= most)
+    pairs, lengths = pairs[fitting], lengths[fitting]
+    bands = (8 * np.log(lengths / least) / np.log(most / least)).astype(int)
+    promise = np.sqrt(view.point_crowding * view.saliences) * view.saliences
+    waits = rng.exponential(size=len(pairs)) * np.bincount(bands)[bands] / promise[pairs].prod(axis=1)
+    return np.asarray(view.points[pairs[np.argsort(waits)[:count]]])
+
+
+def line_anchors(view: View) -> Doubles:
+    """Segments, and those that fragments make. The long ones that end at corners come first."""
+    anchors = np.concatenate([view.segments, mended(view.segments)])
+    is_mended = np.arange(len(anchors)) >= len(view.segments)
+    cornered = np.isfinite(
+        KDTree(corners_of(view.segments, reach=0).points).query(anchors, distance_upper_bound=5)[0]
+    ).sum(axis=1)
+    promise = lengths_of(anchors) * np.where(is_mended, MENDED, 1) * CORNERED**cornered
+    anchors = anchors[np.argsort(-promise, kind="stable")]
+    twins = KDTree(np.concatenate([anchors, anchors[:, ::-1]]).reshape(-1, 4)).query_pairs(3, output_type="ndarray")
+    return np.delete(anchors, (twins % max(len(anchors), 1)).max(axis=1), axis=0)
+
+
+def anchors_at(anchors: Doubles, segments: Doubles) -> Doubles:
+    """Those that share ends with `segments` first, then the others in their box."""
+    tips = segments.reshape(-1, 2)
+    low, high = tips.min(axis=0), tips.max(axis=0)
+    margin = 0.15 * (high - low).max()
+    anchors = anchors[((anchors > low - margin) & (anchors < high + margin)).all(axis=(1, 2))][:1024]
+    shared = (norms(anchors[:, :, None] - tips).min(axis=2) < 3).sum(axis=1)
+    return np.asarray(anchors[np.argsort(-lengths_of(anchors) * (1 + shared), kind="stable")])

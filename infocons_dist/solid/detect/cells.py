@@ -1,0 +1,121 @@
+"""One cell of a search: its starting poses, climbed in stages that keep ever fewer."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.compiled.jit import frozen
+from infocons_dist.solid.detect.hypotheses import starting_poses
+from infocons_dist.solid.geometry.vectors import norms
+from infocons_dist.solid.kernels.em_step import Schedule, Scratch, climb
+from infocons_dist.solid.pose import composed, inverted
+from infocons_dist.solid.scene.view import View
+from infocons_dist.solid.scoring.density import room_for_links
+from infocons_dist.solid.scoring.posterior import Maximum, Posterior
+from infocons_dist.solid.scoring.prepared_model import Target
+
+
+class Cell(NamedTuple):
+    """All hypotheses that take one of these anchors for a base of one class."""
+
+    model: int
+    kind: str
+    view: int
+    anchors: Doubles
+    fineness: float
+    seed: int
+
+
+class Stage(NamedTuple):
+    passes: int
+    last_blur: float = 0.0  # in units of the noise
+    kept: int = 1
+
+
+STAGES = {
+    "points": (Stage(4, 2.2, 12), Stage(4, 0.8, 3), Stage(4)),
+    "lines": (Stage(4, 2.5, 32), Stage(4, 1.2, 8), Stage(5)),
+}
+FIRST_BLUR = 0.055  # in anchor lengths
+PROMISING = 25.0  # a final score that is worth a closer look
+MAX_MAXIMA = 8
+
+
+def search_cell(cell: Cell, target: Target, views: Sequence[View], posterior: Posterior) -> list[Maximum]:
+    view, to_first = views[cell.view], inverted(posterior.from_first[cell.view])
+    local = _from_view(target, to_first)
+    poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.fineness, cell.seed)
+    blurs, stages = FIRST_BLUR * lengths, STAGES[cell.kind]
+    for stage in stages:
+        climber = local if stage is stages[-1] else local._replace(shape=local.sketches[cell.kind].shape)
+        scores = _climbed(climber, view, poses, blurs, stage)
+        in_first = composed(to_first, poses)
+        if stage is not stages[0]:
+            scores += _from_other_views(cell.view, target, views, posterior, in_first)
+        scores -= posterior.prior_misfit(in_first)
+        best = _distinct(poses, scores, target.symmetries)
+        promising = (scores[best] > max(PROMISING, scores.max(initial=0) / 2)).sum()
+        kept = best[: max(stage.kept, min(promising, MAX_MAXIMA))]
+        poses, blurs = poses[kept], np.full(len(kept), stage.last_blur * view.observed.noise)
+    poses, noises = _with_best_noise(local, view, poses)
+    return [posterior.maximum(pose, noise) for pose, noise in zip(composed(to_first, poses), noises, strict=True)]
+
+
+def _with_best_noise(target: Target, view: View, poses: Doubles) -> tuple[Doubles, list[float]]:
+    if len(view.noises) == 1:
+        return poses, [view.noises[0]] * len(poses)
+    trials, blurs = np.array([poses] * len(view.noises)), np.full(len(poses), view.noises[0] / 2)
+    # Less noise pins each of the six parameters down more closely, which costs as much in prior probability.
+    evidence = [
+        _climbed(target, view.with_noise(noise), trial, blurs, Stage(4)) + 6 * np.log(noise)
+        for noise, trial in zip(view.noises, trials, strict=True)
+    ]
+    best = np.argmax(evidence, axis=0)
+    return trials[best, np.arange(len(poses))], [view.noises[k] for k in best]
+
+
+def _from_view(target: Target, to_first: Doubles) -> Target:
+    """With the distances at which another camera than the first may see it."""
+    baseline = float(norms(to_first[:, 3]))
+    near = max(target.near - baseline, baseline - target.far, target.near / 2)
+    return target._replace(near=near, far=target.far + baseline)
+
+
+def _climbed(target: Target, view: View, poses: Doubles, blurs: Doubles, stage: Stage) -> Doubles:
+    """Moves `poses`, and returns their scores."""
+    shape, seen, scores = frozen(target.shape), view.observed, np.empty(len(poses))
+    schedule = Schedule(stage.passes, stage.last_blur * seen.noise, target.near, target.far)
+    links, scratch = room_for_links(shape, seen), Scratch(np.zeros(len(seen.ends)), np.empty((7, 8)))
+    climb(shape, seen, schedule, np.maximum(blurs, schedule.last_blur), poses, scores, links, scratch)
+    return scores
+
+
+def _from_other_views(own: int, target: Target, views: Sequence[View], posterior: Posterior, poses: Doubles) -> Doubles:
+    """What the other views add to the scores of poses in the first, roughly."""
+    scores = np.zeros(len(poses))
+    for index, (view, from_first) in enumerate(zip(views, posterior.from_first, strict=True)):
+        if index != own:
+            there = composed(from_first, poses)
+            blurs = posterior.drift(norms(there[..., 3]))
+            scores += _climbed(_from_view(target, from_first), view, there, blurs, Stage(3, 2.0))
+    return scores
+
+
+def alike(poses: Doubles, symmetries: Doubles, angle: float) -> NDArray[np.bool_]:
+    """Which pairs of poses differ by less than `angle`, up to symmetry, and move the model about as little."""
+    rotations, centres = poses[..., :3], poses[..., 3]
+    traces = (rotations[:, None] @ symmetries).reshape(len(poses), len(symmetries), 9) @ rotations.reshape(-1, 9).T
+    offsets, distances = centres[:, None] - centres, norms(centres)
+    deep = distances[:, None] - distances
+    shifts = (offsets**2).sum(axis=2) - deep**2 + (deep / distances) ** 2
+    return np.asarray(3 - traces.max(axis=1) + shifts < angle**2)
+
+
+def _distinct(poses: Doubles, scores: Doubles, symmetries: Doubles) -> Indices:
+    """Best first, without those that are like a better one."""
+    order = np.argsort(-scores, kind="stable")
+    order = order[np.isfinite(scores[order])]
+    return np.asarray(order[~np.tril(alike(poses[order], symmetries, 0.06), -1).any(axis=1)])

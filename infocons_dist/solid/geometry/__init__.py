@@ -1,0 +1,1 @@
+"""Cameras, vectors, and checks of the numbers that describe them."""

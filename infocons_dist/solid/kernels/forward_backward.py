@@ -1,0 +1,51 @@
+"""Assignments that depend on the one before: the forward-backward algorithm over a view's links.
+
+The states are the model's features and clutter. A link that follows a link of the previous observed feature has its
+ratio multiplied by the affinity of their two model features. That is O(n^2 m) if every pair is linked.
+"""
+
+import math
+
+from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.compiled.jit import kernel, reads, writes
+
+
+@kernel(reads("i8"), reads("i8"), reads("f8"), reads("f8", 2), writes("f8"), writes("f8"), writes("f8"))
+def forward_backward(
+    starts: Indices,
+    models: Indices,
+    ratios: Doubles,
+    affinities: Doubles,
+    forward: Doubles,
+    backward: Doubles,
+    scales: Doubles,
+) -> float:
+    """The log of the sum over all assignments. A link's responsibility is then `forward * backward`.
+
+    The links of observed feature k are those from starts[k] to starts[k + 1]. The logs of `scales` add up to the sum.
+    """
+    total, after_clutter = 0.0, 1.0
+    for k in range(len(scales)):
+        scales[k] = 1
+        for now in range(starts[k], starts[k + 1]):
+            arriving = after_clutter
+            for before in range(starts[max(k - 1, 0)], starts[k]):
+                arriving += forward[before] * affinities[models[before], models[now]]
+            forward[now] = ratios[now] * arriving
+            scales[k] += forward[now]
+        for now in range(starts[k], starts[k + 1]):
+            forward[now] /= scales[k]
+        total, after_clutter = total + math.log(scales[k]), 1 / scales[k]
+    for now in range(len(backward)):
+        backward[now] = 1
+    from_clutter = 1.0
+    for k in range(len(scales) - 1, 0, -1):
+        for before in range(starts[k - 1], starts[k]):
+            leaving = from_clutter
+            for now in range(starts[k], starts[k + 1]):
+                leaving += affinities[models[before], models[now]] * ratios[now] * backward[now]
+            backward[before] = leaving / scales[k]
+        for now in range(starts[k], starts[k + 1]):
+            from_clutter += ratios[now] * backward[now]
+        from_clutter /= scales[k]
+    return total

@@ -1,0 +1,1 @@
+"""A solid estimated from views with known poses."""

@@ -1,0 +1,1 @@
+"""What a user gives: solids and the rigid space."""

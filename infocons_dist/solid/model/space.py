@@ -1,0 +1,108 @@
+"""The rigid poses that a search covers, and how the scene is observed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from typing import Any, ClassVar, Literal, Self, get_args
+
+from numpy.typing import ArrayLike
+
+from infocons_dist.errors import InputError
+from infocons_dist.solid.geometry.camera import Camera, Orthographic, Pinhole, Rig, camera_from
+from infocons_dist.solid.geometry.checks import checked, checked_motion, positive
+
+Kinds = Literal["auto", "points", "lines"]
+Assignment = Literal["independent", "dependent"]
+
+LARGEST_EFFORT = 100.0
+
+
+class PosePrior:
+    """A Gaussian belief that the pose is near `matrix`, [R t].
+
+    `angle` is the rotation's standard deviation about each axis, in radians, and `position` that of the model's centre
+    along each axis, in model units. One that is left out says nothing.
+    """
+
+    def __init__(self, matrix: ArrayLike, angle: float | None = None, position: float | None = None) -> None:
+        self._given = checked("the prior's matrix", matrix, None, 4)
+        self.matrix = checked_motion("the prior's matrix", matrix)
+        self.angle = None if angle is None else positive("the prior's angle", angle)
+        self.position = None if position is None else positive("the prior's position", position)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        return {"matrix": self._given.tolist(), "angle": self.angle, "position": self.position}
+
+
+@dataclass(frozen=True)
+class RigidSpace:
+    """Any rotation, anywhere in view of `camera`.
+
+    distance:   from the (first) camera to the mean of the model's points and edge ends, in model units. Equal bounds
+                fix it. An orthographic camera takes none.
+    noise:      the standard deviation of an observed feature, in pixels. Unless given, it is 1 for Features, and
+                estimated with each match for images.
+    features:   "auto" uses what scene and model share, but in an image only the lines, if the model has edges.
+    assignment: "dependent" is for features in contour order: each tends to come from a neighbour of the one before.
+    prior:      what is known of the pose beforehand.
+    effort:     multiplies the number of starting hypotheses.
+    """
+
+    kind: ClassVar[str] = "solid"
+
+    camera: Camera | Rig
+    distance: tuple[float, float] | None = None
+    noise: float | None = None
+    features: Kinds = "auto"
+    assignment: Assignment = "independent"
+    prior: PosePrior | None = None
+    effort: float = 1.0
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.camera, Pinhole | Orthographic | Rig):
+            raise InputError(f"camera must be a Pinhole, an Orthographic or a Rig, not {type(self.camera).__name__}")
+        if not isinstance(self.prior, PosePrior | None):
+            raise InputError(f"prior must be a PosePrior, not {type(self.prior).__name__}")
+        object.__setattr__(self, "distance", self._checked_distance())
+        object.__setattr__(self, "noise", None if self.noise is None else positive("noise", self.noise))
+        object.__setattr__(self, "effort", positive("effort", self.effort))
+        if self.effort > LARGEST_EFFORT:
+            raise InputError(f"effort must be at most {LARGEST_EFFORT:g}, not {self.effort:g}")
+        for name, choices in (("features", get_args(Kinds)), ("assignment", get_args(Assignment))):
+            if getattr(self, name) not in choices:
+                raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")
+
+    @property
+    def cameras(self) -> tuple[Camera, ...]:
+        """One for each view of a scene."""
+        return self.camera.cameras if isinstance(self.camera, Rig) else (self.camera,)
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The bounds as JSON data, which `from_description` takes back."""
+        return {field.name: getattr(self, field.name) for field in fields(self)} | {
+            "camera": self.camera.description,
+            "distance": self.distance and list(self.distance),
+            "prior": self.prior and self.prior.description,
+        }
+
+    @classmethod
+    def from_description(cls, description: Mapping[str, Any]) -> Self:
+        try:
+            prior = description.get("prior") and PosePrior(**description["prior"])
+            arguments: dict[str, Any] = {**description, "camera": camera_from(description["camera"]), "prior": prior}
+            return cls(**arguments)
+        except (KeyError, TypeError) as error:
+            raise InputError(f"this is not the description of a RigidSpace: {error}") from None
+
+    def _checked_distance(self) -> tuple[float, float] | None:
+        if isinstance(self.camera, Orthographic):
+            if self.distance is not None:
+                raise InputError("an orthographic camera does not see distance; leave it out")
+            return None
+        if self.distance is None:
+            raise InputError("distance is needed: the nearest and farthest that the object may be, in model units")
+        near, far = (positive("distance", bound) for bound in checked("distance", self.distance, 2).tolist())
+        if near > far:
+            raise InputError(f"distance runs from {near:g} down to {far:g}; give the lower bound first")
+        return near, far

@@ -1,0 +1,50 @@
+"""The rotations that leave a model as it is."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from infocons_dist.arrays import Doubles
+from infocons_dist.solid.geometry.vectors import norms, unit
+
+TOLERANCE = 2e-3  # of the radius
+MAX_TRIALS = 2000
+
+
+def symmetries_of(points: Doubles, edges: Doubles) -> Doubles:
+    """The rotations (k, 3, 3) about the origin, the identity first, of a model of radius 1.
+
+    A model on one line also turns freely about that line. Only its reversal is listed.
+    """
+    corners = np.unique(np.concatenate([points, edges.reshape(-1, 3)]).round(6), axis=0)
+    pairs = np.concatenate([np.stack([points, points], axis=1), edges])
+    tree = KDTree(np.concatenate([pairs, pairs[:, ::-1]]).reshape(-1, 6))
+
+    def keeps(rotation: Doubles, features: Doubles) -> bool:
+        turned = (features @ rotation.T).reshape(-1, 6)
+        return bool(np.isfinite(tree.query(turned, distance_upper_bound=2 * TOLERANCE)[0]).all())
+
+    found = [np.eye(3)]
+    for rotation in _trials(corners)[:MAX_TRIALS]:
+        is_new = np.abs(np.array(found) - rotation).max(axis=(1, 2)).min() > 10 * TOLERANCE
+        if is_new and keeps(rotation, pairs[:8]) and keeps(rotation, pairs):
+            found.append(rotation)
+    return np.array(found)
+
+
+def _trials(corners: Doubles) -> list[Doubles]:
+    """A symmetry takes two chosen corners to two others that lie alike."""
+    radii = norms(corners)
+    first = corners[radii.argmax()]
+    off_axis = norms(np.cross(corners, first))
+    if off_axis.max() < TOLERANCE:
+        aside = np.eye(3)[np.abs(first).argmin()]
+        return [_frame(-first, aside) @ _frame(first, aside).T]
+    second = corners[off_axis.argmax()]
+    firsts, seconds = (corners[np.abs(radii - norms(corner)) < TOLERANCE] for corner in (first, second))
+    alike = np.argwhere(np.abs(firsts @ seconds.T - first @ second) < 2 * TOLERANCE)[:MAX_TRIALS]
+    return [_frame(firsts[i], seconds[j]) @ _frame(first, second).T for i, j in alike]
+
+
+def _frame(first: Doubles, second: Doubles) -> Doubles:
+    x, z = unit(first), unit(np.cross(first, second))
+    return np.column_stack([x, np.cross(z, x), z])

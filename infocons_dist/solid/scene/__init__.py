@@ -1,0 +1,1 @@
+"""The features of a scene, and the clutter among them."""

@@ -1,0 +1,49 @@
+"""The intensity of clutter at each observed feature, estimated from the features around it.
+
+A background that is as dense as the scene is at that place keeps a crowded spot from looking like an object.
+"""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.solid.geometry.vectors import lengths_of, norms
+
+NEIGHBOURS = 12
+TAIL = 2.0  # the share of segments longer than l falls as l to minus this power
+ALIGNED = 0.08  # radians within which segments count as parallel
+
+
+def point_intensity(points: Doubles, saliences: Doubles, area: float) -> Doubles:
+    """Points for each square pixel, as if the salient ones were rarer by as much as they exceed the usual."""
+    density, nearest = _around(points, points, area)
+    nearby = (saliences[nearest].sum(axis=1) + saliences) / (nearest.shape[1] + 1)
+    usual = np.sqrt(nearby * saliences.sum() / max(len(points), 1))  # an object's own corners raise the first
+    return np.asarray(density * usual / saliences)
+
+
+def segment_intensity(segments: Doubles, area: float) -> tuple[Doubles, Doubles]:
+    """Segments for each unit of their four coordinates; and the length of their like, for each pixel and radian.
+
+    A segment is compared with those of its own octave of length and above: in number, and in direction.
+    """
+    lengths, middles = np.maximum(lengths_of(segments), 1), segments.mean(axis=1)
+    angles = np.arctan2(*(segments[:, 1] - segments[:, 0]).T)
+    floors = 2 ** np.floor(np.log2(lengths))
+    oriented = np.empty(len(segments))
+    for floor in np.unique(floors):
+        own, peers = floors == floor, floors >= floor
+        density, nearest = _around(middles[own], middles[peers], area)
+        sines = np.sin(angles[peers][nearest] - angles[own, None])
+        parallel = np.exp(-((sines / ALIGNED) ** 2) / 2).sum(axis=1) / (np.sqrt(2 * np.pi) * ALIGNED)
+        oriented[own] = density * (parallel + NEIGHBOURS / np.pi) / (nearest.shape[1] + NEIGHBOURS)
+    return oriented * TAIL * floors**TAIL / lengths ** (TAIL + 2), oriented * 2 * floors
+
+
+def _around(places: Doubles, among: Doubles, area: float) -> tuple[Doubles, Indices]:
+    """The density of `among` at some of its own members, and their nearest others."""
+    count = min(NEIGHBOURS, len(among) - 1)
+    if count < 3:
+        return np.full(len(places), len(among) / area), np.empty((len(places), 0), np.int64)
+    nearest = KDTree(among).query(places, count + 1)[1][:, 1:]
+    return count / np.clip(np.pi * norms(among[nearest[:, -1]] - places) ** 2, 1, area), nearest

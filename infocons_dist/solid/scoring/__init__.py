@@ -1,0 +1,1 @@
+"""The density of the observed features under a pose, and its integral over the pose."""

@@ -1,0 +1,108 @@
+"""The model density (Eq. 3) of one view at one pose, with the assignments summed out, and its derivatives."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+
+from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.compiled.jit import frozen
+from infocons_dist.solid.kernels.associate import Links, Observed, link
+from infocons_dist.solid.kernels.em_step import slopes_of
+from infocons_dist.solid.kernels.forward_backward import forward_backward
+from infocons_dist.solid.kernels.project import COLUMNS, Shape
+
+MAX_FROM_A_SEGMENT = 9.0  # nats
+FRAGMENTS_COUNT = 0.4
+
+
+def room_for_links(shape: Shape, seen: Observed) -> Links:
+    count = 16 * (len(shape.ends) + len(seen.ends))
+    return Links(
+        np.empty((len(shape.ends), COLUMNS)), np.empty((count, 2), np.int64), np.empty(count), np.empty((count, 4, 5))
+    )
+
+
+class Density:
+    """`score` is the log likelihood ratio against clutter alone, and `gains` each observed feature's share of it.
+
+    Each link between `features` (observed) and `models` has the posterior probability in `responsibilities`.
+    Assignments are independent unless there are `affinities`. `blur` widens the model, in pixels.
+    """
+
+    def __init__(
+        self, shape: Shape, seen: Observed, pose: Doubles, affinities: Doubles | None = None, blur: float = 0.0
+    ) -> None:
+        self._shape, self._seen, self._pose, self._affinities = shape, seen, np.ascontiguousarray(pose), affinities
+        links = room_for_links(shape, seen)
+        count, self.expected = link(frozen(shape), seen, self._pose, blur**2, links)
+        order = np.argsort(links.pairs[:count, 0], kind="stable")
+        self.links = Links(links.placed, links.pairs[order], links.ratios[order], links.rows[order])
+        self.features, self.models = self.links.pairs.T.copy()
+        self.links.rows[self.models < shape.points, 2:] = 0
+        self._forward, self._backward, self._scales = self._summed_out()
+        self.responsibilities = self._forward * self._backward
+        self.gains = np.log(self._scales)
+        self.score = float(self.gains.sum() - self.expected)
+
+    @property
+    def cautious_score(self) -> float:
+        """The score, less what real clutter gives more easily than independent features would.
+
+        Points come in clumps and segments in rows, so what one model feature gains from several is discounted. A few
+        long segments often meet as a box's edges do, so one alone is worth only so much.
+        """
+        is_edge = self.models >= self._shape.points
+        ratios = np.where(is_edge, np.minimum(self.links.ratios, math.exp(MAX_FROM_A_SEGMENT)), self.links.ratios)
+        by_feature, by_model = (np.log1p(np.bincount(side, ratios)).sum() for side in (self.features, self.models))
+        repeated = max(by_feature - by_model, 0) * (1 - FRAGMENTS_COUNT * is_edge.any())
+        return float(by_feature - repeated - self.expected)
+
+    @cached_property
+    def _slopes(self) -> Doubles:
+        slopes = np.zeros((len(self.models), 4, 6))
+        slopes_of(self.links, self._shape.points, self._pose, self._seen.focal, slopes)
+        return slopes
+
+    @cached_property
+    def _pulls(self) -> Doubles:
+        return np.asarray(np.einsum("kr,kri->ki", self.links.rows[..., 0], self._slopes))
+
+    @property
+    def gradient(self) -> Doubles:
+        """By a step of the pose."""
+        return self.responsibilities @ self._pulls
+
+    @cached_property
+    def curvature(self) -> Doubles:
+        """The information if the assignments were known: what EM steps by."""
+        weighted = (self._slopes * np.sqrt(self.responsibilities)[:, None, None]).reshape(-1, 6)
+        return weighted.T @ weighted
+
+    @property
+    def information(self) -> Doubles:
+        """`curvature` less what the unknown assignments take away (Louis, 1982), but at least a fifth of it."""
+        weighted = self._pulls * self.responsibilities[:, None]
+        means = np.add.reduceat(weighted, np.flatnonzero(np.diff(self.features, prepend=-1)), axis=0)
+        values, vectors = np.linalg.eigh(self.curvature)
+        root = vectors * np.sqrt(np.maximum(values, 1e-9))
+        whiten = np.linalg.inv(root)
+        lost, axes = np.linalg.eigh(whiten @ (weighted.T @ self._pulls - means.T @ means) @ whiten.T)
+        return np.asarray(root @ (axes * np.clip(1 - lost, 0.2, 1)) @ (root @ axes).T)
+
+    def successions(self) -> tuple[Indices, Indices, Doubles]:
+        """Model features to which consecutive observed features may both be assigned, and the probability of it."""
+        before, now = np.nonzero(self.features[:, None] + 1 == self.features)
+        affinity = 1 if self._affinities is None else self._affinities[self.models[before], self.models[now]]
+        onward = self.links.ratios[now] * self._backward[now] / self._scales[self.features[now]]
+        return self.models[before], self.models[now], self._forward[before] * affinity * onward
+
+    def _summed_out(self) -> tuple[Doubles, Doubles, Doubles]:
+        ratios, count = self.links.ratios, len(self._seen.ends)
+        if self._affinities is None:
+            scales = np.bincount(self.features, ratios, count).astype(float) + 1
+            return ratios / scales[self.features], np.ones_like(ratios), scales
+        forward, backward, scales = np.empty_like(ratios), np.empty_like(ratios), np.empty(count)
+        starts = np.searchsorted(self.features, np.arange(count + 1))
+        forward_backward(starts, self.models, ratios, self._affinities, forward, backward, scales)
+        return forward, backward, scales
