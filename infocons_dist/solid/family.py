@@ -17,15 +17,15 @@ from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.model.visibility import edges_in_sight, in_sight
 from infocons_dist.solid.pose import SolidPose, composed, moved
 from infocons_dist.solid.scene.features import Features
-from infocons_dist.solid.scene.view import LONG_LENS, View, features_in, read_picture
-from infocons_dist.solid.scoring.prepared_model import Target, target_of
+from infocons_dist.solid.scene.view import ORTHOGRAPHIC_DISTANCE, View, features_in, read_view_input
+from infocons_dist.solid.scoring.prepared_model import PreparedModel, prepare_model
 
-CLOSEST = 0.1  # radii: a camera may stand inside a model, such as a room, but not at its centre
+MIN_DISTANCE = 0.1  # radii: a camera may stand inside a model, such as a room, but not at its centre
 # How well an image fits depends on its sharpness and on the model's accuracy, so each match chooses.
 IMAGE_NOISES = (0.9, 0.4, 1.8)
 
 
-class Scene(NamedTuple):
+class SceneFeatures(NamedTuple):
     """Images are segmented as they are read, once, so that workers get only the features."""
 
     features: tuple[Features, ...]  # for each camera
@@ -41,33 +41,33 @@ class SolidFamily:
             if not isinstance(model, Solid):
                 raise InputError(f"a RigidSpace takes solids, not {model!r}")
         self._space, self._log_priors = space, log_priors
-        self._remote = LONG_LENS * max(solid.radius for solid in solids)
-        self._targets = [self._target(solid) for solid in solids]
+        self._remote = ORTHOGRAPHIC_DISTANCE * max(solid.radius for solid in solids)
+        self._prepared_models = [self._prepared(solid) for solid in solids]
         # An image's corners come from its segments, so they would only count the same evidence again.
-        self._for_images = [t.only("lines") if len(t.sketches) == 2 else t for t in self._targets]
+        self._for_images = [t.only("lines") if len(t.hypothesis_features) == 2 else t for t in self._prepared_models]
 
-    def read(self, scene: Any) -> Scene:
-        if isinstance(scene, Scene):
+    def read(self, scene: Any) -> SceneFeatures:
+        if isinstance(scene, SceneFeatures):
             return scene
         cameras, scenes = self._space.cameras, scene if _is_several(scene) else [scene]
         if len(scenes) != len(cameras):
             raise InputError(f"a scene needs one view for each camera: {len(cameras)}, not {len(scenes)}")
-        pictures = list(map(read_picture, scenes, cameras))
-        from_images = not all(isinstance(picture, Features) for picture in pictures)
-        kinds = {kind for target in self._targets_for(from_images) for kind in target.sketches}
-        found = [features_in(one, "points" in kinds, self._space.assignment == "dependent") for one in pictures]
+        view_inputs = list(map(read_view_input, scenes, cameras))
+        from_images = not all(isinstance(view_input, Features) for view_input in view_inputs)
+        kinds = {kind for prepared in self._prepared_for(from_images) for kind in prepared.hypothesis_features}
+        found = [features_in(one, "points" in kinds, self._space.assignment == "dependent") for one in view_inputs]
         used = tuple(features.only(kinds) for features in found)
         if not from_images and any(map(len, found)) and not any(map(len, used)):
             raise InputError(f"the models are searched by their {kinds.pop()}, but the scene has none")
-        return Scene(used, from_images)
+        return SceneFeatures(used, from_images)
 
-    def problem(self, scene: Scene, query: Query) -> SolidProblem:
-        targets = self._targets_for(scene.from_images)
-        return SolidProblem(targets, self._space, self._log_priors, partial(self._views, scene), query)
+    def problem(self, scene: SceneFeatures, query: Query) -> SolidProblem:
+        prepared_models = self._prepared_for(scene.from_images)
+        return SolidProblem(prepared_models, self._space, self._log_priors, partial(self._views, scene), query)
 
     def outline(self, model: int, matrix: Doubles, view: int = 0) -> list[Doubles]:
         """The edges in sight, each drawn there and back; for a model without edges, a diamond on each point."""
-        solid, camera, rig = self._targets[model].solid, self._space.cameras[view], self._space.camera
+        solid, camera, rig = self._prepared_models[model].solid, self._space.cameras[view], self._space.camera
         matrix = composed(rig.from_first[view], np.asarray(matrix)) if isinstance(rig, Rig) else np.asarray(matrix)
         perspective = not isinstance(camera, Orthographic)
         if len(solid.edges):
@@ -78,23 +78,23 @@ class SolidFamily:
         pixels = camera.project(points[in_sight(points, solid, matrix, perspective)])
         return list(pixels[:, None] + 3.0 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]))
 
-    def _targets_for(self, images: bool) -> list[Target]:
-        return self._for_images if images else self._targets
+    def _prepared_for(self, images: bool) -> list[PreparedModel]:
+        return self._for_images if images else self._prepared_models
 
-    def _target(self, solid: Solid) -> Target:
+    def _prepared(self, solid: Solid) -> PreparedModel:
         space = self._space
         near, far = space.distance or (self._remote, self._remote)
-        if far < CLOSEST * solid.radius or (space.distance and near > 1e5 * solid.radius):
+        if far < MIN_DISTANCE * solid.radius or (space.distance and near > 1e5 * solid.radius):
             raise InputError(
                 f"distance {near:g} to {far:g} does not suit {solid.label!r}, whose radius is {solid.radius:g}; "
                 "give the distance in the model's units"
             )
-        target = target_of(solid, space, (max(near, CLOSEST * solid.radius), far))
-        if space.features not in ("auto", *target.sketches) or not target.sketches:
+        prepared = prepare_model(solid, space, (max(near, MIN_DISTANCE * solid.radius), far))
+        if space.features not in ("auto", *prepared.hypothesis_features) or not prepared.hypothesis_features:
             raise InputError(f"features is {space.features!r}, but {solid!r} has too few of them")
-        return target if space.features == "auto" else target.only(space.features)
+        return prepared if space.features == "auto" else prepared.only(space.features)
 
-    def _views(self, scene: Scene) -> list[View]:
+    def _views(self, scene: SceneFeatures) -> list[View]:
         space = self._space
         noises = (space.noise,) if space.noise else IMAGE_NOISES if scene.from_images else (1.0,)
         return [

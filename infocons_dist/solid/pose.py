@@ -36,7 +36,7 @@ def moved(points: Doubles, matrix: Doubles) -> Doubles:
     return points @ matrix[:, :3].T + matrix[:, 3]
 
 
-def facing(directions: Doubles, towards: Doubles | None = None) -> Doubles:
+def rotations_facing(directions: Doubles, towards: Doubles | None = None) -> Doubles:
     """Rotations (n, 3, 3) that take `directions` to the z axis, and `towards` to the side of the x axis."""
     z = unit(directions)
     y = unit(cross(z, np.eye(3)[np.abs(z).argmin(axis=1)] if towards is None else towards))
@@ -48,7 +48,7 @@ def cross(a: Doubles, b: Doubles) -> Doubles:
     return a[..., _NEXT] * b[..., _PREVIOUS] - a[..., _PREVIOUS] * b[..., _NEXT]
 
 
-def crossing(vector: Doubles) -> Doubles:
+def skew_matrix(vector: Doubles) -> Doubles:
     """The matrix that takes v to `vector` x v."""
     x, y, z = vector.tolist()
     return np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
@@ -68,7 +68,7 @@ def step_between(start: Doubles, end: Doubles) -> Doubles:
     return np.concatenate([end[:, 3] - start[:, 3], turn])
 
 
-def turn_slopes(rotation_vector: Doubles) -> Doubles:
+def rotation_vector_jacobian(rotation_vector: Doubles) -> Doubles:
     """How a rotation vector changes with a small turn that follows it: the inverse of SO(3)'s left Jacobian."""
-    angle, skew = max(float(np.linalg.norm(rotation_vector)), 1e-4), crossing(rotation_vector)
+    angle, skew = max(float(np.linalg.norm(rotation_vector)), 1e-4), skew_matrix(rotation_vector)
     return np.asarray(np.eye(3) - skew / 2 + (1 - angle / 2 / np.tan(angle / 2)) / angle**2 * skew @ skew)

@@ -83,9 +83,9 @@ def observe(
     perspective, points = not isinstance(camera, Orthographic), moved(solid.points, matrix)
     box = camera.project(moved(solid.vertices, matrix))
     kinds = []
-    for shown in (points[in_sight(points, solid, matrix, perspective)], edges_in_sight(solid, matrix, perspective)):
-        pixels = camera.project(rng.permutation(shown)[: round(detected * len(shown))])
-        others = rng.uniform(box.min(axis=0), box.max(axis=0), (clutter if len(shown) else 0, *pixels.shape[1:]))
+    for visible in (points[in_sight(points, solid, matrix, perspective)], edges_in_sight(solid, matrix, perspective)):
+        pixels = camera.project(rng.permutation(visible)[: round(detected * len(visible))])
+        others = rng.uniform(box.min(axis=0), box.max(axis=0), (clutter if len(visible) else 0, *pixels.shape[1:]))
         kinds.append(rng.permutation(np.concatenate([pixels + rng.normal(0, noise, pixels.shape), others])))
     return Features(*kinds)
 
@@ -121,7 +121,7 @@ def render(
     columns, rows = (
         np.arange(_ZOOM * a, _ZOOM * b) / _ZOOM - 0.5 + 0.5 / _ZOOM for a, b in ((left, right), (top, bottom))
     )
-    plane = camera.straighten(np.stack(np.meshgrid(columns, rows), axis=-1)) / camera.focal
+    plane = camera.undistort(np.stack(np.meshgrid(columns, rows), axis=-1)) / camera.focal
     patch = image[top:bottom, left:right].repeat(_ZOOM, axis=0).repeat(_ZOOM, axis=1)
     _shade(patch, plane, faces, unit(np.append(rng.normal(0, 0.8, 2), -1)))
     image[top:bottom, left:right] = patch.reshape(bottom - top, _ZOOM, right - left, _ZOOM).mean(axis=(1, 3))

@@ -18,7 +18,7 @@ from infocons_dist.solid import synthetic
 from infocons_dist.solid.geometry.vectors import unit
 from infocons_dist.solid.pose import moved
 from infocons_dist.solid.scene.extract import segment
-from infocons_dist.solid.scoring.prepared_model import shape_of, uncentred
+from infocons_dist.solid.scoring.prepared_model import model_features_of, uncentred
 
 CAMERA = synthetic.CAMERA
 BATCH, LONGEST = 4096, 1.5  # samples; seconds for one scene
@@ -27,8 +27,8 @@ CLOUD_DISTANCE = (6.0, 13.0)
 
 class Alignment:
     def __init__(self, solid, distance):
-        self.solid, self.shape, self.bounds = solid, shape_of(solid), np.divide(distance, solid.radius)
-        self.corners = np.ascontiguousarray(self.shape.ends[: len(solid.points), 0])
+        self.solid, self.model, self.bounds = solid, model_features_of(solid), np.divide(distance, solid.radius)
+        self.corners = np.ascontiguousarray(self.model.ends[: len(solid.points), 0])
         triples = np.array(list(itertools.permutations(range(len(self.corners)), 3)))
         a, b, c = self.corners[triples.T]
         self.triples = triples[np.linalg.norm(np.cross(b - a, c - a), axis=1) > 0.15]  # slivers fix no pose
@@ -36,14 +36,14 @@ class Alignment:
     def trace(self, features, tolerance):
         """Each improvement: its time, its score, and its pose after a refit."""
         start, lines = time.process_time(), len(features.segments) > 0
-        rays = unit(np.insert(CAMERA.straighten(features.points), 2, CAMERA.focal, axis=1))
+        rays = unit(np.insert(CAMERA.undistort(features.points), 2, CAMERA.focal, axis=1))
         hits, tables = self._hits(features, tolerance), self._sampling_tables(features)
         used = slice(len(self.corners), None) if lines else slice(None)
-        ends, shown = self.shape.ends[used], np.ascontiguousarray(self.shape.shown[:, used])
+        ends, visibility = self.model.ends[used], np.ascontiguousarray(self.model.visibility[:, used])
         score, pose, triples, found = 0.0, np.eye(3, 4), np.empty((BATCH, 6), int), []
         while time.process_time() - start < LONGEST:
             draw_triples(*tables, self.triples, 8, triples)
-            verifier = (ends, shown, 4 if lines else 1, CAMERA.matrix, hits)
+            verifier = (ends, visibility, 4 if lines else 1, CAMERA.matrix, hits)
             better = align(triples, rays, self.corners, self.bounds, *verifier, score, pose)
             if better > score:
                 score = better
@@ -67,9 +67,9 @@ class Alignment:
                 cv2.circle(hits, (16 * point).round().astype(int), 16 * tolerance, 1, -1, shift=4)
             return hits
         dx, dy = np.diff(features.segments, axis=1)[:, 0].T
-        turns, ends = np.arctan2(dy, dx) / np.pi * ORIENTATIONS, (16 * features.segments).round().astype(np.int32)
+        bins, ends = np.arctan2(dy, dx) / np.pi * ORIENTATIONS, (16 * features.segments).round().astype(np.int32)
         for turn in range(ORIENTATIONS):
-            along = np.abs((turns - turn - 0.5 + ORIENTATIONS / 2) % ORIENTATIONS - ORIENTATIONS / 2) < 0.8
+            along = np.abs((bins - turn - 0.5 + ORIENTATIONS / 2) % ORIENTATIONS - ORIENTATIONS / 2) < 0.8
             hits |= cv2.polylines(np.zeros_like(hits), list(ends[along]), False, 1 << turn, tolerance, shift=4)
         return hits
 

@@ -8,10 +8,10 @@ import math
 import numba
 import numpy as np
 
-from infocons_dist.solid.kernels.project import STATIONS, _direction
+from infocons_dist.solid.kernels.project import EDGE_SAMPLES, direction_index
 
 ORIENTATIONS = 16
-MISS = 0.4  # what a sample in sight costs that is no inlier; a plain count favours the views that show the most
+MISS_COST = 0.4  # what a sample in sight costs that is no inlier; a plain count favours the views that show the most
 
 compiled = numba.njit(fastmath=True, error_model="numpy")
 
@@ -101,14 +101,18 @@ def _pixel(pose, point, matrix):
 
 
 @compiled
-def _verify(pose, ends, shown, samples, matrix, hits, to_beat):
+def _verify(pose, ends, visibility, samples, matrix, hits, to_beat):
     """Inliers less misses among `samples` points on each feature. `hits` has a bit for each orientation."""
     back, score = (_dot(pose[:, 0], pose[:, 3]), _dot(pose[:, 1], pose[:, 3]), _dot(pose[:, 2], pose[:, 3])), 0.0
-    direction = _direction(back[0], back[1], back[2])
+    direction = direction_index(back[0], back[1], back[2])
     for k in range(len(ends)):
         if score + samples * (len(ends) - k) <= to_beat or (k > len(ends) // 3 and score < 0):
             return -1.0
-        low, high = (shown[direction, k, 0] / STATIONS, shown[direction, k, 1] / STATIONS) if len(shown) else (0.0, 1.0)
+        low, high = (
+            (visibility[direction, k, 0] / EDGE_SAMPLES, visibility[direction, k, 1] / EDGE_SAMPLES)
+            if len(visibility)
+            else (0.0, 1.0)
+        )
         if high - low < 0.3:
             continue
         x, y = _pixel(pose, ends[k, 0], matrix)
@@ -123,7 +127,7 @@ def _verify(pose, ends, shown, samples, matrix, hits, to_beat):
             share = low + (high - low) * (sample + 0.5) / samples
             column, row = int(x + share * dx + 0.5), int(y + share * dy + 0.5)
             inside = 0 <= row < hits.shape[0] and 0 <= column < hits.shape[1]
-            score += 1.0 if inside and hits[row, column] & bit else -MISS
+            score += 1.0 if inside and hits[row, column] & bit else -MISS_COST
     return score
 
 
@@ -133,14 +137,14 @@ def _row(table, k):
 
 
 @compiled
-def align(triples, rays, corners, bounds, ends, shown, samples, matrix, hits, score, best):
+def align(triples, rays, corners, bounds, ends, visibility, samples, matrix, hits, score, best):
     """Tries each row of `triples`: three observed points, then three of the model's. Improves `best` and its score."""
     roots, poses = np.empty(4), np.empty((4, 3, 4))
     for t in triples:
         seen = _row(rays, t[0]), _row(rays, t[1]), _row(rays, t[2])
         for pose in poses[: p3p(seen, (_row(corners, t[3]), _row(corners, t[4]), _row(corners, t[5])), roots, poses)]:
             if bounds[0] ** 2 < _dot(pose[:, 3], pose[:, 3]) < bounds[1] ** 2:
-                found = _verify(pose, ends, shown, samples, matrix, hits, score)
+                found = _verify(pose, ends, visibility, samples, matrix, hits, score)
                 if found > score:
                     score, best[:] = found, pose
     return score

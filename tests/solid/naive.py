@@ -6,7 +6,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 from scipy.stats import multivariate_normal, norm
 
-from infocons_dist.solid.kernels import associate as link
+from infocons_dist.solid.kernels import associate
 
 
 def slopes(function, size, step=1e-6):
@@ -60,28 +60,28 @@ def _segment_density(segment, first, second, seen):
     density = multivariate_normal.pdf(offsets @ across, cov=spread + seen.noise**2 * np.eye(2))
     for gap, own in ((offsets[0] @ along, start_spread), (length - offsets[1] @ along, end_spread)):
         deviation = np.sqrt(seen.end_noise**2 + along @ own @ along)
-        overhang = 1 + (min(gap, 0) / (deviation + link.OVERHANG * length)) ** 2
+        overhang = 1 + (min(gap, 0) / (deviation + associate.OVERHANG * length)) ** 2
         broken = np.sqrt(2) / (length + 4 * deviation) / overhang**2
-        density *= link.AT_END * norm.pdf(gap, scale=deviation) + (1 - link.AT_END) * broken
+        density *= associate.AT_END * norm.pdf(gap, scale=deviation) + (1 - associate.AT_END) * broken
     return density
 
 
-def ratios(shape, seen, pose):
+def ratios(model, seen, pose):
     """(observed, model) for a model that is wholly in sight, and whose edges look long."""
-    table = np.zeros((len(seen.ends), len(shape.ends)))
-    covariances = shape.covariances if len(shape.covariances) else np.zeros((len(shape.ends), 2, 3, 3))
-    for k, model in np.ndindex(table.shape):
-        first, second = (_gaussian(shape.ends[model, e], covariances[model, e], pose, seen.focal) for e in (0, 1))
-        if k < seen.points and model < shape.points:
-            table[k, model] = multivariate_normal.pdf(seen.ends[k, :2], first[0], first[1] + seen.noise**2 * np.eye(2))
-        elif k >= seen.points and model >= shape.points:
-            table[k, model] = _segment_density(seen.ends[k].reshape(2, 2), first, second, seen)
-    return table * shape.weights * seen.sparsity[:, None]
+    table = np.zeros((len(seen.ends), len(model.ends)))
+    covariances = model.covariances if len(model.covariances) else np.zeros((len(model.ends), 2, 3, 3))
+    for k, index in np.ndindex(table.shape):
+        first, second = (_gaussian(model.ends[index, e], covariances[index, e], pose, seen.focal) for e in (0, 1))
+        if k < seen.points and index < model.points:
+            table[k, index] = multivariate_normal.pdf(seen.ends[k, :2], first[0], first[1] + seen.noise**2 * np.eye(2))
+        elif k >= seen.points and index >= model.points:
+            table[k, index] = _segment_density(seen.ends[k].reshape(2, 2), first, second, seen)
+    return table * model.weights * seen.inverse_clutter[:, None]
 
 
 def assignments(table, affinities):
     """Every assignment vector with its term of Eq. 3, over that of clutter alone. None stands for clutter."""
     for vector in itertools.product([None, *range(table.shape[1])], repeat=len(table)):
-        factors = [table[k, model] for k, model in enumerate(vector) if model is not None]
+        factors = [table[k, index] for k, index in enumerate(vector) if index is not None]
         factors += [affinities[pair] for pair in itertools.pairwise(vector) if None not in pair]
         yield vector, np.prod(factors)

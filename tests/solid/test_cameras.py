@@ -28,7 +28,7 @@ def test_projection_is_opencvs_and_straightening_undoes_it(rng):
     )
     skewed = ic.Pinhole(K + np.array([[0, 30, 0], [0, 0, 0], [0, 0, 0]]), DISTORTION)
     assert skewed.project(np.array([0, 0.01, 1])) == pytest.approx([321.8, 245.9], abs=1e-3)
-    assert skewed.straighten(skewed.project(points)) == pytest.approx(skewed.focal * points[:, :2] / points[:, 2:])
+    assert skewed.undistort(skewed.project(points)) == pytest.approx(skewed.focal * points[:, :2] / points[:, 2:])
 
 
 @pytest.mark.parametrize("suffix", ["yml", "xml", "json"])

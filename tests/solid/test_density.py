@@ -5,13 +5,13 @@ from scipy.optimize import minimize
 import infocons_dist as ic
 from infocons_dist.solid import synthetic
 from infocons_dist.solid.detect import cells
-from infocons_dist.solid.kernels import associate as link
+from infocons_dist.solid.kernels import associate
 from infocons_dist.solid.model.transitions import affinities_of, transitions_of
 from infocons_dist.solid.pose import moved
 from infocons_dist.solid.scene.clutter_intensity import point_intensity, segment_intensity
 from infocons_dist.solid.scene.view import View
 from infocons_dist.solid.scoring.density import Density
-from infocons_dist.solid.scoring.prepared_model import centred, shape_of, target_of
+from infocons_dist.solid.scoring.prepared_model import centred, model_features_of, prepare_model
 from infocons_dist.solid.synthetic import CAMERA
 from tests.solid import naive
 
@@ -42,22 +42,27 @@ def tiny(kind, rng):
 @pytest.mark.parametrize("dependent", [False, True])
 def test_the_density_is_the_sum_over_all_assignments(kind, dependent, rng):
     solid, seen, pose = tiny(kind, rng)
-    shape, affinities = shape_of(solid), affinities_of(transitions_of(solid), solid.weights) if dependent else None
-    density, table = Density(shape, seen, pose, affinities), naive.ratios(shape, seen, pose)
-    table[table < link.NEGLIGIBLE] = 0
+    model, affinities = (
+        model_features_of(solid),
+        affinities_of(transitions_of(solid), solid.weights) if dependent else None,
+    )
+    density, table = Density(model, seen, pose, affinities), naive.ratios(model, seen, pose)
+    table[table < associate.MIN_RATIO] = 0
     terms = dict(naive.assignments(table, np.ones((3, 3)) if affinities is None else affinities))
-    total, responsibilities, successions = sum(terms.values()), np.zeros((5, 3)), np.zeros((3, 3))
+    total, responsibilities, transition_posteriors = sum(terms.values()), np.zeros((5, 3)), np.zeros((3, 3))
     for vector, term in terms.items():
-        for k, model in enumerate(vector):
-            if model is not None:
-                responsibilities[k, model] += term / total
+        for k, index in enumerate(vector):
+            if index is not None:
+                responsibilities[k, index] += term / total
                 if k and vector[k - 1] is not None:
-                    successions[vector[k - 1], model] += term / total
-    assert len(density.models) == np.count_nonzero(table) >= 7
+                    transition_posteriors[vector[k - 1], index] += term / total
+    assert len(density.model_indices) == np.count_nonzero(table) >= 7
     assert density.score == pytest.approx(np.log(total) - solid.weights.sum())
-    assert density.responsibilities == pytest.approx(responsibilities[density.features, density.models], abs=1e-6)
-    before, now, probabilities = density.successions()
-    assert np.bincount(3 * before + now, probabilities, 9) == pytest.approx(successions.ravel(), abs=1e-6)
+    assert density.responsibilities == pytest.approx(
+        responsibilities[density.features, density.model_indices], abs=1e-6
+    )
+    before, now, probabilities = density.transition_posteriors()
+    assert np.bincount(3 * before + now, probabilities, 9) == pytest.approx(transition_posteriors.ravel(), abs=1e-6)
 
 
 def test_affinities_keep_the_density_normalised(blocks):
@@ -72,7 +77,10 @@ def cloud_case(rng):
 
 def test_the_gates_lose_no_link_that_matters(rng):
     solid, view, pose = cloud_case(rng)
-    density, table = Density(shape_of(solid), view.observed, pose), naive.ratios(shape_of(solid), view.observed, pose)
+    density, table = (
+        Density(model_features_of(solid), view.observed, pose),
+        naive.ratios(model_features_of(solid), view.observed, pose),
+    )
     assert density.score == pytest.approx(np.log1p(table.sum(axis=1)).sum() - solid.weights.sum(), abs=0.1)
 
 
@@ -80,7 +88,7 @@ def test_gradient_and_information_are_the_scores_derivatives(rng):
     solid, view, pose = cloud_case(rng)
 
     def at(step):
-        return Density(shape_of(solid), view.observed, naive.nudged(pose, step))
+        return Density(model_features_of(solid), view.observed, naive.nudged(pose, step))
 
     assert at(np.zeros(6)).gradient == pytest.approx(naive.slopes(lambda step: at(step).score, 6), rel=1e-4)
     hessian = naive.slopes(lambda step: at(step).gradient, 6)
@@ -92,15 +100,15 @@ def test_gradient_and_information_are_the_scores_derivatives(rng):
 def test_the_climb_ends_where_a_general_optimiser_does(kind, rng):
     points = synthetic.cloud(24, rng).points
     solid = ic.Solid(points) if kind == "points" else ic.Solid(edges=points.reshape(-1, 2, 3))
-    view, target = (
+    view, prepared = (
         view_of(synthetic.observe(solid, POSE, rng)),
-        target_of(solid, ic.RigidSpace(CAMERA, (6, 13)), (6, 13)),
+        prepare_model(solid, ic.RigidSpace(CAMERA, (6, 13)), (6, 13)),
     )
     poses = naive.nudged(centred(POSE, solid), np.array([0.03, -0.03, 0.3, 0.05, -0.05, 0.03]))[None].copy()
-    score = cells._climbed(target, view, poses, np.array([6.0]), cells.Stage(25))[0]
+    score = cells._refine(prepared, view, poses, np.array([6.0]), cells.Stage(25))[0]
 
     def loss(step):
-        return -Density(target.shape, view.observed, naive.nudged(poses[0], step / 100)).score
+        return -Density(prepared.model, view.observed, naive.nudged(poses[0], step / 100)).score
 
     assert score == pytest.approx(-loss(np.zeros(6)), abs=0.05)
     assert score > max(-minimize(loss, np.zeros(6)).fun - 0.1, 30)
@@ -110,7 +118,7 @@ def test_what_is_out_of_the_frame_is_not_missed(rng):
     solid, pose = synthetic.cloud(40, rng), naive.nudged(POSE, np.array([2.9, 0, 0, 0, 0, 0]))
     pixels = CAMERA.project(moved(solid.points, pose))
     inside = pixels[pixels[:, 0] < 639.5]
-    density = Density(shape_of(solid), view_of(ic.Features(inside)).observed, centred(pose, solid))
+    density = Density(model_features_of(solid), view_of(ic.Features(inside)).observed, centred(pose, solid))
     assert 10 < len(inside) < 30
     assert density.expected == pytest.approx(0.7 * len(inside))
 
@@ -119,8 +127,8 @@ def test_a_clump_counts_once_towards_significance(rng):
     solid = synthetic.cloud(10, rng)
     pixels = CAMERA.project(moved(solid.points[:1], POSE)) + rng.normal(0, 0.7, (6, 2))
     seen = view_of(ic.Features(np.vstack([pixels, rng.uniform(0, 480, (30, 2))]))).observed
-    density = Density(shape_of(solid), seen, centred(POSE, solid))
-    assert density.cautious_score < 5 < 20 < density.score
+    density = Density(model_features_of(solid), seen, centred(POSE, solid))
+    assert density.discounted_score < 5 < 20 < density.score
 
 
 def test_the_clutter_estimate_recovers_a_known_intensity(rng):

@@ -9,7 +9,7 @@ from scipy.spatial.transform import Rotation
 import infocons_dist as ic
 from infocons_dist.solid import synthetic
 from infocons_dist.solid.geometry.vectors import lengths_of
-from infocons_dist.solid.pose import matrix_of, moved, pose_of, turn_slopes
+from infocons_dist.solid.pose import matrix_of, moved, pose_of, rotation_vector_jacobian
 from tests.solid import naive
 
 # A fan from the first corner of this U folds over, and one of its triangles has no area.
@@ -125,5 +125,5 @@ def test_the_pose_and_its_slopes(cube, rng):
     turn = Rotation.from_rotvec(pose[3:])
     assert matrix_of(pose) == pytest.approx(matrix)
     expected = naive.slopes(lambda step: (Rotation.from_rotvec(step) * turn).as_rotvec(), 3)
-    assert turn_slopes(np.array(pose[3:])) == pytest.approx(expected, abs=1e-6)
-    assert turn_slopes(np.zeros(3)) == pytest.approx(np.eye(3))
+    assert rotation_vector_jacobian(np.array(pose[3:])) == pytest.approx(expected, abs=1e-6)
+    assert rotation_vector_jacobian(np.zeros(3)) == pytest.approx(np.eye(3))

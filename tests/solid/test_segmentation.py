@@ -5,7 +5,7 @@ from scipy.spatial.distance import cdist
 from infocons_dist.solid import synthetic
 from infocons_dist.solid.model.visibility import in_sight
 from infocons_dist.solid.pose import moved
-from infocons_dist.solid.scene.extract import corners_of, mended, segment
+from infocons_dist.solid.scene.extract import corners_of, merged_collinear, segment
 from tests.solid import naive
 
 POSE = naive.nudged(np.eye(3, 4), np.array([-30, -10, 300, 0.5, 0.6, 0.2]))
@@ -55,7 +55,7 @@ def test_contour_order_walks_round_each_shape():
 
 def test_fragments_are_mended_only_along_one_line():
     pieces = np.array([[[0, 0], [30, 0]], [[70, 0.5], [38, 0]], [[76, 0], [110, 0]], [[115, 9], [160, 9]]], float)
-    assert {tuple(np.sort(ends[:, 0])) for ends in mended(pieces)} == {(0, 70), (38, 110), (0, 110)}
+    assert {tuple(np.sort(ends[:, 0])) for ends in merged_collinear(pieces)} == {(0, 70), (38, 110), (0, 110)}
 
 
 def test_long_arms_make_the_more_salient_corner():

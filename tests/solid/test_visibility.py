@@ -9,7 +9,7 @@ from infocons_dist.solid.pose import moved
 from infocons_dist.solid.scene.features import Features
 from infocons_dist.solid.scene.view import View
 from infocons_dist.solid.scoring.density import Density
-from infocons_dist.solid.scoring.prepared_model import centred, shape_of
+from infocons_dist.solid.scoring.prepared_model import centred, model_features_of
 from infocons_dist.solid.synthetic import CAMERA
 from tests.solid import naive
 
@@ -34,9 +34,9 @@ def test_a_cube_shows_three_faces_or_one(cube):
 
 def test_the_table_agrees_with_exact_sight_under_perspective(blocks, rng):
     solid, agreed = blocks[1], []
-    shape, seen = shape_of(solid), View(Features([[0, 0]]), CAMERA, CAMERA.focal, (1.0,)).observed
+    model, seen = model_features_of(solid), View(Features([[0, 0]]), CAMERA, CAMERA.focal, (1.0,)).observed
     for _ in range(60):
         pose = synthetic.random_pose(solid, rng)
-        weights = Density(shape, seen, centred(pose, solid)).links.placed[: len(solid.points), WEIGHT]
+        weights = Density(model, seen, centred(pose, solid)).correspondences.projected[: len(solid.points), WEIGHT]
         agreed.append((weights > 0) == in_sight(moved(solid.points, pose), solid, pose))
     assert np.mean(agreed) > 0.97

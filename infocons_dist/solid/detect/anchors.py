@@ -5,11 +5,14 @@ from scipy.spatial import KDTree
 
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.solid.geometry.vectors import lengths_of, norms
-from infocons_dist.solid.scene.extract import corners_of, mended
+from infocons_dist.solid.scene.extract import corners_of, merged_collinear
 from infocons_dist.solid.scene.view import View
 
-MAX_PAIRS = 500_000
-MENDED, CORNERED = 0.55, 1.6  # what being made of fragments, and each end at a corner, do to a segment's promise
+MAX_CANDIDATE_PAIRS = 500_000
+MERGED_FACTOR, CORNER_FACTOR = (
+    0.55,
+    1.6,
+)  # on the priority of a merged segment, and for each end at a corner
 
 
 def point_anchors(view: View, among: Indices, least: float, most: float, count: int) -> Doubles:
@@ -19,28 +22,28 @@ def point_anchors(view: View, among: Indices, least: float, most: float, count: 
     and so are salient ones.
     """
     rng = np.random.default_rng(0)
-    if len(among) ** 2 <= 2 * MAX_PAIRS:
+    if len(among) ** 2 <= 2 * MAX_CANDIDATE_PAIRS:
         pairs = among[np.argwhere(among[:, None] < among)]
     else:
-        pairs = np.unique(np.sort(rng.choice(among, (MAX_PAIRS, 2))), axis=0)
-    lengths = lengths_of(view.chart[pairs, :2])
+        pairs = np.unique(np.sort(rng.choice(among, (MAX_CANDIDATE_PAIRS, 2))), axis=0)
+    lengths = lengths_of(view.stereographic[pairs, :2])
     fitting = (lengths >= least) & (lengths <= most)
     pairs, lengths = pairs[fitting], lengths[fitting]
     bands = (8 * np.log(lengths / least) / np.log(most / least)).astype(int)
-    promise = np.sqrt(view.point_crowding * view.saliences) * view.saliences
-    waits = rng.exponential(size=len(pairs)) * np.bincount(bands)[bands] / promise[pairs].prod(axis=1)
-    return np.asarray(view.points[pairs[np.argsort(waits)[:count]]])
+    priority = np.sqrt(view.point_clutter * view.saliences) * view.saliences
+    keys = rng.exponential(size=len(pairs)) * np.bincount(bands)[bands] / priority[pairs].prod(axis=1)
+    return np.asarray(view.points[pairs[np.argsort(keys)[:count]]])
 
 
 def line_anchors(view: View) -> Doubles:
     """Segments, and those that fragments make. The long ones that end at corners come first."""
-    anchors = np.concatenate([view.segments, mended(view.segments)])
-    is_mended = np.arange(len(anchors)) >= len(view.segments)
-    cornered = np.isfinite(
+    anchors = np.concatenate([view.segments, merged_collinear(view.segments)])
+    is_merged = np.arange(len(anchors)) >= len(view.segments)
+    at_corners = np.isfinite(
         KDTree(corners_of(view.segments, reach=0).points).query(anchors, distance_upper_bound=5)[0]
     ).sum(axis=1)
-    promise = lengths_of(anchors) * np.where(is_mended, MENDED, 1) * CORNERED**cornered
-    anchors = anchors[np.argsort(-promise, kind="stable")]
+    priority = lengths_of(anchors) * np.where(is_merged, MERGED_FACTOR, 1) * CORNER_FACTOR**at_corners
+    anchors = anchors[np.argsort(-priority, kind="stable")]
     twins = KDTree(np.concatenate([anchors, anchors[:, ::-1]]).reshape(-1, 4)).query_pairs(3, output_type="ndarray")
     return np.delete(anchors, (twins % max(len(anchors), 1)).max(axis=1), axis=0)
 

@@ -10,22 +10,22 @@ from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.solid.detect.hypotheses import starting_poses
 from infocons_dist.solid.geometry.vectors import norms
-from infocons_dist.solid.kernels.em_step import Schedule, Scratch, climb
+from infocons_dist.solid.kernels.em_step import EmOptions, EmScratch, refine_poses
 from infocons_dist.solid.pose import composed, inverted
 from infocons_dist.solid.scene.view import View
-from infocons_dist.solid.scoring.density import room_for_links
-from infocons_dist.solid.scoring.posterior import Maximum, Posterior
-from infocons_dist.solid.scoring.prepared_model import Target
+from infocons_dist.solid.scoring.density import empty_correspondences
+from infocons_dist.solid.scoring.posterior import LocalMaximum, Posterior
+from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
 
 class Cell(NamedTuple):
     """All hypotheses that take one of these anchors for a base of one class."""
 
-    model: int
+    class_index: int
     kind: str
     view: int
     anchors: Doubles
-    fineness: float
+    viewpoint_factor: float
     seed: int
 
 
@@ -40,71 +40,73 @@ STAGES = {
     "lines": (Stage(4, 2.5, 32), Stage(4, 1.2, 8), Stage(5)),
 }
 FIRST_BLUR = 0.055  # in anchor lengths
-PROMISING = 25.0  # a final score that is worth a closer look
+PROMISING_SCORE = 25.0  # a final score that is worth a closer look
 MAX_MAXIMA = 8
 
 
-def search_cell(cell: Cell, target: Target, views: Sequence[View], posterior: Posterior) -> list[Maximum]:
+def search_cell(cell: Cell, prepared: PreparedModel, views: Sequence[View], posterior: Posterior) -> list[LocalMaximum]:
     view, to_first = views[cell.view], inverted(posterior.from_first[cell.view])
-    local = _from_view(target, to_first)
-    poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.fineness, cell.seed)
+    local = _from_view(prepared, to_first)
+    poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.viewpoint_factor, cell.seed)
     blurs, stages = FIRST_BLUR * lengths, STAGES[cell.kind]
     for stage in stages:
-        climber = local if stage is stages[-1] else local._replace(shape=local.sketches[cell.kind].shape)
-        scores = _climbed(climber, view, poses, blurs, stage)
+        refined_by = local if stage is stages[-1] else local._replace(model=local.hypothesis_features[cell.kind].model)
+        scores = _refine(refined_by, view, poses, blurs, stage)
         in_first = composed(to_first, poses)
         if stage is not stages[0]:
-            scores += _from_other_views(cell.view, target, views, posterior, in_first)
-        scores -= posterior.prior_misfit(in_first)
-        best = _distinct(poses, scores, target.symmetries)
-        promising = (scores[best] > max(PROMISING, scores.max(initial=0) / 2)).sum()
+            scores += _from_other_views(cell.view, prepared, views, posterior, in_first)
+        scores -= posterior.prior_penalty(in_first)
+        best = _distinct(poses, scores, prepared.symmetries)
+        promising = (scores[best] > max(PROMISING_SCORE, scores.max(initial=0) / 2)).sum()
         kept = best[: max(stage.kept, min(promising, MAX_MAXIMA))]
         poses, blurs = poses[kept], np.full(len(kept), stage.last_blur * view.observed.noise)
     poses, noises = _with_best_noise(local, view, poses)
     return [posterior.maximum(pose, noise) for pose, noise in zip(composed(to_first, poses), noises, strict=True)]
 
 
-def _with_best_noise(target: Target, view: View, poses: Doubles) -> tuple[Doubles, list[float]]:
+def _with_best_noise(prepared: PreparedModel, view: View, poses: Doubles) -> tuple[Doubles, list[float]]:
     if len(view.noises) == 1:
         return poses, [view.noises[0]] * len(poses)
     trials, blurs = np.array([poses] * len(view.noises)), np.full(len(poses), view.noises[0] / 2)
     # Less noise pins each of the six parameters down more closely, which costs as much in prior probability.
     evidence = [
-        _climbed(target, view.with_noise(noise), trial, blurs, Stage(4)) + 6 * np.log(noise)
+        _refine(prepared, view.with_noise(noise), trial, blurs, Stage(4)) + 6 * np.log(noise)
         for noise, trial in zip(view.noises, trials, strict=True)
     ]
     best = np.argmax(evidence, axis=0)
     return trials[best, np.arange(len(poses))], [view.noises[k] for k in best]
 
 
-def _from_view(target: Target, to_first: Doubles) -> Target:
+def _from_view(prepared: PreparedModel, to_first: Doubles) -> PreparedModel:
     """With the distances at which another camera than the first may see it."""
     baseline = float(norms(to_first[:, 3]))
-    near = max(target.near - baseline, baseline - target.far, target.near / 2)
-    return target._replace(near=near, far=target.far + baseline)
+    near = max(prepared.near - baseline, baseline - prepared.far, prepared.near / 2)
+    return prepared._replace(near=near, far=prepared.far + baseline)
 
 
-def _climbed(target: Target, view: View, poses: Doubles, blurs: Doubles, stage: Stage) -> Doubles:
+def _refine(prepared: PreparedModel, view: View, poses: Doubles, blurs: Doubles, stage: Stage) -> Doubles:
     """Moves `poses`, and returns their scores."""
-    shape, seen, scores = frozen(target.shape), view.observed, np.empty(len(poses))
-    schedule = Schedule(stage.passes, stage.last_blur * seen.noise, target.near, target.far)
-    links, scratch = room_for_links(shape, seen), Scratch(np.zeros(len(seen.ends)), np.empty((7, 8)))
-    climb(shape, seen, schedule, np.maximum(blurs, schedule.last_blur), poses, scores, links, scratch)
+    model, seen, scores = frozen(prepared.model), view.observed, np.empty(len(poses))
+    options = EmOptions(stage.passes, stage.last_blur * seen.noise, prepared.near, prepared.far)
+    correspondences, scratch = empty_correspondences(model, seen), EmScratch(np.zeros(len(seen.ends)), np.empty((7, 8)))
+    refine_poses(model, seen, options, np.maximum(blurs, options.last_blur), poses, scores, correspondences, scratch)
     return scores
 
 
-def _from_other_views(own: int, target: Target, views: Sequence[View], posterior: Posterior, poses: Doubles) -> Doubles:
+def _from_other_views(
+    own: int, prepared: PreparedModel, views: Sequence[View], posterior: Posterior, poses: Doubles
+) -> Doubles:
     """What the other views add to the scores of poses in the first, roughly."""
     scores = np.zeros(len(poses))
     for index, (view, from_first) in enumerate(zip(views, posterior.from_first, strict=True)):
         if index != own:
             there = composed(from_first, poses)
-            blurs = posterior.drift(norms(there[..., 3]))
-            scores += _climbed(_from_view(target, from_first), view, there, blurs, Stage(3, 2.0))
+            blurs = posterior.transfer_error(norms(there[..., 3]))
+            scores += _refine(_from_view(prepared, from_first), view, there, blurs, Stage(3, 2.0))
     return scores
 
 
-def alike(poses: Doubles, symmetries: Doubles, angle: float) -> NDArray[np.bool_]:
+def similar_poses(poses: Doubles, symmetries: Doubles, angle: float) -> NDArray[np.bool_]:
     """Which pairs of poses differ by less than `angle`, up to symmetry, and move the model about as little."""
     rotations, centres = poses[..., :3], poses[..., 3]
     traces = (rotations[:, None] @ symmetries).reshape(len(poses), len(symmetries), 9) @ rotations.reshape(-1, 9).T
@@ -118,4 +120,4 @@ def _distinct(poses: Doubles, scores: Doubles, symmetries: Doubles) -> Indices:
     """Best first, without those that are like a better one."""
     order = np.argsort(-scores, kind="stable")
     order = order[np.isfinite(scores[order])]
-    return np.asarray(order[~np.tril(alike(poses[order], symmetries, 0.06), -1).any(axis=1)])
+    return np.asarray(order[~np.tril(similar_poses(poses[order], symmetries, 0.06), -1).any(axis=1)])

@@ -16,81 +16,85 @@ from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import RunStage
 from infocons_dist.solid.detect.cells import Cell, search_cell
 from infocons_dist.solid.detect.matches import match_of
-from infocons_dist.solid.detect.ranking import Standings
-from infocons_dist.solid.detect.schedule import Plan
+from infocons_dist.solid.detect.ranking import RankedMaxima
+from infocons_dist.solid.detect.schedule import CellSchedule
 from infocons_dist.solid.geometry.camera import Rig
 from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.scene.view import View
-from infocons_dist.solid.scoring.posterior import Maximum, Posterior
-from infocons_dist.solid.scoring.prepared_model import Target
+from infocons_dist.solid.scoring.posterior import LocalMaximum, Posterior
+from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
 # In false alarms, as a query's threshold is.
-CERTAIN = 0.3
-CERTAIN_WITH_LINES = 1e-10  # a pose that puts only some edges right is significant too
-WORTH_A_LOOK = 1000.0
-MAX_LOOKS = 64
+STOP_FALSE_ALARMS = 0.3
+STOP_FALSE_ALARMS_LINES = 1e-10  # a pose that puts only some edges right is significant too
+SECOND_LOOK_FALSE_ALARMS = 1000.0
+MAX_SECOND_LOOKS = 64
 
 
-class Found(NamedTuple):
-    model: int
-    maxima: list[Maximum]
+class CellResult(NamedTuple):
+    class_index: int
+    maxima: list[LocalMaximum]
 
 
 class SolidProblem:
     def __init__(
         self,
-        targets: Sequence[Target],
+        prepared_models: Sequence[PreparedModel],
         space: RigidSpace,
         log_priors: Doubles,
         views: Callable[[], list[View]],
         query: Query,
     ) -> None:
-        self._targets, self._space, self._log_priors, self._query = targets, space, log_priors, query
+        self._prepared_models, self._space, self._log_priors, self._query = prepared_models, space, log_priors, query
         self._make_views, self._lock = views, threading.Lock()
         self._views: list[View] | None = None
 
     def search(self, run_stage: RunStage) -> list[Match]:
-        plan, found = Plan(self._targets, self._scene(), self._space.effort), list[Found]()
-        for cells in plan.portions() if self._query.max_matches else [plan.whole()]:
+        schedule, found = CellSchedule(self._prepared_models, self._scene(), self._space.effort), list[CellResult]()
+        for cells in schedule.batches() if self._query.max_matches else [schedule.all_cells()]:
             found += run_stage("cells", cells)
-            if self._has_enough(self._standings(found), plan):
+            if self._has_enough(self._ranked(found), schedule):
                 break
-        leaders = self._leaders(self._standings(found))
-        found += run_stage("second look", [cell for leader in leaders for cell in plan.around(leader.features)])
-        standings = self._standings(found)
-        return [self._match(standings, verdict) for verdict in standings.verdicts(self._query)]
+        maxima = self._second_look_maxima(self._ranked(found))
+        found += run_stage(
+            "second look", [cell for maximum in maxima for cell in schedule.second_look(maximum.features)]
+        )
+        ranked = self._ranked(found)
+        return [self._match(ranked, verdict) for verdict in ranked.verdicts(self._query)]
 
-    def run(self, cell: Cell) -> Found:
-        target, views, camera = self._targets[cell.model], self._scene(), self._space.camera
-        posterior = Posterior(target, views, camera if isinstance(camera, Rig) else None)
-        maxima = search_cell(cell, target, views, posterior)
-        return Found(cell.model, [maximum for maximum in maxima if len(maximum.features) >= 2])
+    def run(self, cell: Cell) -> CellResult:
+        prepared, views, camera = self._prepared_models[cell.class_index], self._scene(), self._space.camera
+        posterior = Posterior(prepared, views, camera if isinstance(camera, Rig) else None)
+        maxima = search_cell(cell, prepared, views, posterior)
+        return CellResult(cell.class_index, [maximum for maximum in maxima if len(maximum.features) >= 2])
 
     def _scene(self) -> list[View]:
         with self._lock:
             self._views = self._views or self._make_views()
             return self._views
 
-    def _standings(self, found: Sequence[Found]) -> Standings:
-        return Standings([(one.model, maximum) for one in found for maximum in one.maxima], self._log_priors)
+    def _ranked(self, found: Sequence[CellResult]) -> RankedMaxima:
+        return RankedMaxima([(one.class_index, maximum) for one in found for maximum in one.maxima], self._log_priors)
 
-    def _has_enough(self, standings: Standings, plan: Plan) -> bool:
+    def _has_enough(self, ranked: RankedMaxima, schedule: CellSchedule) -> bool:
         most = self._query.max_matches
-        false_alarms = min(self._query.false_alarms, CERTAIN_WITH_LINES if plan.has_lines else CERTAIN)
-        return len(standings.verdicts(Query(most, false_alarms))) == most
+        false_alarms = min(
+            self._query.false_alarms, STOP_FALSE_ALARMS_LINES if schedule.has_lines else STOP_FALSE_ALARMS
+        )
+        return len(ranked.verdicts(Query(most, false_alarms))) == most
 
-    def _leaders(self, standings: Standings) -> list[Maximum]:
+    def _second_look_maxima(self, ranked: RankedMaxima) -> list[LocalMaximum]:
         """The best, and those that a closer look might raise into the answer."""
-        most = min((self._query.max_matches or MAX_LOOKS) + 1, MAX_LOOKS)
-        verdicts = standings.verdicts(Query(most, WORTH_A_LOOK)) or standings.verdicts(Query(1, math.inf))
-        return [standings.maxima[verdict.winner] for verdict in verdicts]
+        most = min((self._query.max_matches or MAX_SECOND_LOOKS) + 1, MAX_SECOND_LOOKS)
+        verdicts = ranked.verdicts(Query(most, SECOND_LOOK_FALSE_ALARMS)) or ranked.verdicts(Query(1, math.inf))
+        return [ranked.maxima[verdict.winner] for verdict in verdicts]
 
-    def _match(self, standings: Standings, verdict: Verdict) -> Match:
+    def _match(self, ranked: RankedMaxima, verdict: Verdict) -> Match:
         winner, rival = verdict
-        target, significance = self._targets[standings.models[winner]], float(standings.significance[winner])
-        best, rivals = standings.maxima[winner], standings.rivals_of(winner)
-        match = match_of(target, self._space.cameras[0], best, rivals, significance)
+        prepared, significance = self._prepared_models[ranked.classes[winner]], float(ranked.significance[winner])
+        best, alternatives = ranked.maxima[winner], ranked.alternatives_to(winner)
+        match = match_of(prepared, self._space.cameras[0], best, alternatives, significance)
         if rival is None:
             return match
-        margin = float(standings.log_odds[winner] - standings.log_odds[rival])
-        return replace(match, runner_up=self._targets[standings.models[rival]].solid.label, margin=margin)
+        margin = float(ranked.log_odds[winner] - ranked.log_odds[rival])
+        return replace(match, runner_up=self._prepared_models[ranked.classes[rival]].solid.label, margin=margin)

@@ -44,7 +44,7 @@ class Pinhole:
             plane = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), np.eye(3), self.distortion)[0]
         return np.asarray(plane.reshape(*points.shape[:-1], 2) @ self.matrix[:2, :2].T + self.matrix[:2, 2])
 
-    def straighten(self, pixels: Doubles) -> Doubles:
+    def undistort(self, pixels: Doubles) -> Doubles:
         """The same features in a camera of this focal length with no skew or distortion, and its axis at (0, 0)."""
         plane = (pixels - self.matrix[:2, 2]) @ np.linalg.inv(self.matrix[:2, :2]).T
         if self.distortion.any() and plane.size:
@@ -74,7 +74,7 @@ class Orthographic:
     def project(self, points: Doubles) -> Doubles:
         return self.scale * points[..., :2] + self.centre
 
-    def straighten(self, pixels: Doubles) -> Doubles:
+    def undistort(self, pixels: Doubles) -> Doubles:
         return pixels - self.centre
 
     @property

@@ -8,7 +8,7 @@ import numpy as np
 from infocons_dist.arrays import Doubles
 from infocons_dist.errors import InputError
 
-LARGEST_NUMBER = 1e12
+MAX_MAGNITUDE = 1e12
 
 
 def checked(name: str, values: Any, *shape: int | None) -> Doubles:
@@ -22,8 +22,8 @@ def checked(name: str, values: Any, *shape: int | None) -> Doubles:
     if array.ndim != len(shape) or any(want not in (None, got) for want, got in zip(shape, array.shape, strict=True)):
         wanted = ", ".join("n" if length is None else str(length) for length in shape)
         raise InputError(f"{name} must have the shape ({wanted}), not {array.shape}")
-    if not (np.abs(array) <= LARGEST_NUMBER).all():
-        raise InputError(f"{name} must be finite, and at most {LARGEST_NUMBER:g} in size")
+    if not (np.abs(array) <= MAX_MAGNITUDE).all():
+        raise InputError(f"{name} must be finite, and at most {MAX_MAGNITUDE:g} in size")
     array.flags.writeable = False
     return array
 
@@ -33,7 +33,7 @@ def positive(name: str, value: Any, or_zero: bool = False) -> float:
         number = float(value)
     except (TypeError, ValueError):
         number = math.nan
-    if not (0 < number <= LARGEST_NUMBER or (or_zero and number == 0)):
+    if not (0 < number <= MAX_MAGNITUDE or (or_zero and number == 0)):
         raise InputError(f"{name} must be a finite number {'of at least' if or_zero else 'above'} 0, not {value!r}")
     return number
 

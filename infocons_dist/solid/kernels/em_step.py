@@ -11,35 +11,35 @@ from numba import types
 from infocons_dist.arrays import Doubles
 from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
 from infocons_dist.compiled.linalg import solve_definite
-from infocons_dist.solid.kernels.associate import LINKS, OBSERVED, Links, Observed, link
-from infocons_dist.solid.kernels.project import DEPTH, END, SHAPE, Shape, X, Y
+from infocons_dist.solid.kernels.associate import CORRESPONDENCES, OBSERVED, Correspondences, Observed, associate
+from infocons_dist.solid.kernels.project import DEPTH, END, MODEL_FEATURES, ModelFeatures, X, Y
 
-STRIDE = 0.3  # in radii and radians: what a step may be without evidence against it
+STEP_SCALE = 0.3  # in radii and radians: what a step may be without evidence against it
 
 
-class Schedule(NamedTuple):
+class EmOptions(NamedTuple):
     passes: int
     last_blur: float  # in pixels
     near: float
     far: float
 
 
-class Scratch(NamedTuple):
+class EmScratch(NamedTuple):
     totals: Doubles  # for each observed feature; zero between calls
     system: Doubles  # (7, 8): the normal equations, and a last row for one residual's slopes
 
 
-SCHEDULE = types.NamedTuple([types.int64, *[types.float64] * 3], Schedule)
-SCRATCH = types.NamedTuple([writes("f8"), writes("f8", 2)], Scratch)
+EM_OPTIONS = types.NamedTuple([types.int64, *[types.float64] * 3], EmOptions)
+EM_SCRATCH = types.NamedTuple([writes("f8"), writes("f8", 2)], EmScratch)
 
 
 @kernel_helper
-def _slopes(row: Doubles, placed: Doubles, ends: int, pose: Doubles, focal: float, out: Doubles) -> None:
+def _jacobian_row(row: Doubles, projected: Doubles, ends: int, pose: Doubles, focal: float, out: Doubles) -> None:
     """Of one residual's prediction, by the six parameters of a step."""
     for k in range(6):
         out[k] = 0
     for end in range(ends):
-        x, y, depth = placed[END * end + X], placed[END * end + Y], placed[END * end + DEPTH]
+        x, y, depth = projected[END * end + X], projected[END * end + Y], projected[END * end + DEPTH]
         by_x, by_y, inverse = row[1 + 2 * end], row[2 + 2 * end], 1 / depth
         gx, gy, gz = by_x * focal * inverse, by_y * focal * inverse, -(by_x * x + by_y * y) * inverse
         rx, ry, rz = x * (depth / focal) - pose[0, 3], y * (depth / focal) - pose[1, 3], depth - pose[2, 3]
@@ -47,35 +47,49 @@ def _slopes(row: Doubles, placed: Doubles, ends: int, pose: Doubles, focal: floa
         out[3], out[4], out[5] = out[3] + ry * gz - rz * gy, out[4] + rz * gx - rx * gz, out[5] + rx * gy - ry * gx
 
 
-@kernel(LINKS, types.int64, reads("f8", 2), types.float64, writes("f8", 3))
-def slopes_of(links: Links, points: int, pose: Doubles, focal: float, out: Doubles) -> None:
+@kernel(CORRESPONDENCES, types.int64, reads("f8", 2), types.float64, writes("f8", 3))
+def pose_jacobians(correspondences: Correspondences, points: int, pose: Doubles, focal: float, out: Doubles) -> None:
     for k in range(len(out)):
-        model = links.pairs[k, 1]
-        ends = 1 if model < points else 2
+        index = correspondences.pairs[k, 1]
+        ends = 1 if index < points else 2
         for row in range(2 * ends):
-            _slopes(links.rows[k, row], links.placed[model], ends, pose, focal, out[k, row])
+            _jacobian_row(
+                correspondences.rows[k, row], correspondences.projected[index], ends, pose, focal, out[k, row]
+            )
 
 
 @kernel_helper
-def _gather(shape: Shape, seen: Observed, pose: Doubles, links: Links, count: int, scratch: Scratch) -> float:
+def _accumulate(
+    model: ModelFeatures,
+    seen: Observed,
+    pose: Doubles,
+    correspondences: Correspondences,
+    count: int,
+    scratch: EmScratch,
+) -> float:
     """Adds the links to the normal equations, each by its responsibility. Returns sum_k log(1 + sum_l ratio_kl)."""
-    totals, system, slopes = scratch.totals, scratch.system, scratch.system[6]
+    totals, system, jacobian = scratch.totals, scratch.system, scratch.system[6]
     for k in range(count):
-        totals[links.pairs[k, 0]] += links.ratios[k]
+        totals[correspondences.pairs[k, 0]] += correspondences.ratios[k]
     for k in range(count):
-        model, share = links.pairs[k, 1], links.ratios[k] / (1 + totals[links.pairs[k, 0]])
-        ends = 1 if model < shape.points else 2
-        for row in range(2 * ends if share > 0.02 else 0):
-            _slopes(links.rows[k, row], links.placed[model], ends, pose, seen.focal, slopes)
-            slopes[6] = links.rows[k, row, 0]
-            terms = (slopes[0], slopes[1], slopes[2], slopes[3], slopes[4], slopes[5], slopes[6], 0.0)
+        index, responsibility = (
+            correspondences.pairs[k, 1],
+            correspondences.ratios[k] / (1 + totals[correspondences.pairs[k, 0]]),
+        )
+        ends = 1 if index < model.points else 2
+        for row in range(2 * ends if responsibility > 0.02 else 0):
+            _jacobian_row(
+                correspondences.rows[k, row], correspondences.projected[index], ends, pose, seen.focal, jacobian
+            )
+            jacobian[6] = correspondences.rows[k, row, 0]
+            terms = (jacobian[0], jacobian[1], jacobian[2], jacobian[3], jacobian[4], jacobian[5], jacobian[6], 0.0)
             for i in range(6):
                 for j in range(8):
-                    system[i, j] += share * terms[i] * terms[j]
+                    system[i, j] += responsibility * terms[i] * terms[j]
     gain, product = 0.0, 1.0
     for k in range(count):
-        product *= 1 + totals[links.pairs[k, 0]]
-        totals[links.pairs[k, 0]] = 0
+        product *= 1 + totals[correspondences.pairs[k, 0]]
+        totals[correspondences.pairs[k, 0]] = 0
         if product > 1e100:
             gain, product = gain + math.log(product), 1.0
     return gain + math.log(product)
@@ -87,17 +101,17 @@ def _distance(pose: Doubles) -> float:
 
 
 @kernel_helper
-def _damp(system: Doubles, pose: Doubles, schedule: Schedule) -> None:
+def _damp(system: Doubles, pose: Doubles, options: EmOptions) -> None:
     distance = _distance(pose)
-    in_depth = min(STRIDE * distance / 2, schedule.far - schedule.near + 1e-4) ** -2 - STRIDE**-2
+    in_depth = min(STEP_SCALE * distance / 2, options.far - options.near + 1e-4) ** -2 - STEP_SCALE**-2
     for i in range(6):
         for j in range(8):
             on_ray = pose[i, 3] * pose[j, 3] / distance**2 if max(i, j) < 3 else 0.0
-            system[i, j] = (i == j) * STRIDE**-2 + in_depth * on_ray
+            system[i, j] = (i == j) * STEP_SCALE**-2 + in_depth * on_ray
 
 
 @kernel_helper
-def _move(pose: Doubles, system: Doubles, schedule: Schedule) -> None:
+def _apply_step(pose: Doubles, system: Doubles, options: EmOptions) -> None:
     x, y, z = system[3, 6] / 2, system[4, 6] / 2, system[5, 6] / 2
     scale = 2 / (1 + x * x + y * y + z * z)  # Cayley's rotation, which is exact without a sine
     for k in range(3):
@@ -108,27 +122,27 @@ def _move(pose: Doubles, system: Doubles, schedule: Schedule) -> None:
         pose[k, 3] += system[k, 6]
     distance = _distance(pose)
     for k in range(3):
-        pose[k, 3] *= min(max(distance, schedule.near), schedule.far) / distance
+        pose[k, 3] *= min(max(distance, options.near), options.far) / distance
 
 
-@kernel(SHAPE, OBSERVED, SCHEDULE, reads("f8"), writes("f8", 3), writes("f8"), LINKS, SCRATCH)
-def climb(
-    shape: Shape,
+@kernel(MODEL_FEATURES, OBSERVED, EM_OPTIONS, reads("f8"), writes("f8", 3), writes("f8"), CORRESPONDENCES, EM_SCRATCH)
+def refine_poses(
+    model: ModelFeatures,
     seen: Observed,
-    schedule: Schedule,
+    options: EmOptions,
     first_blurs: Doubles,
     poses: Doubles,
     scores: Doubles,
-    links: Links,
-    scratch: Scratch,
+    correspondences: Correspondences,
+    scratch: EmScratch,
 ) -> None:
     """Improves each pose while its blur shrinks. A score is the log likelihood ratio before the last step."""
     for k in range(len(poses)):
-        for done in range(schedule.passes):
-            left = 1 - done / max(schedule.passes - 1, 1)
-            blur = schedule.last_blur + (first_blurs[k] - schedule.last_blur) * left * (1 + left) / 2
-            count, expected = link(shape, seen, poses[k], blur * blur, links)
-            _damp(scratch.system, poses[k], schedule)
-            scores[k] = _gather(shape, seen, poses[k], links, count, scratch) - expected
+        for done in range(options.passes):
+            left = 1 - done / max(options.passes - 1, 1)
+            blur = options.last_blur + (first_blurs[k] - options.last_blur) * left * (1 + left) / 2
+            count, expected = associate(model, seen, poses[k], blur * blur, correspondences)
+            _damp(scratch.system, poses[k], options)
+            scores[k] = _accumulate(model, seen, poses[k], correspondences, count, scratch) - expected
             solve_definite(scratch.system, 6)
-            _move(poses[k], scratch.system, schedule)
+            _apply_step(poses[k], scratch.system, options)

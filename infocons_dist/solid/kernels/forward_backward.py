@@ -13,7 +13,7 @@ from infocons_dist.compiled.jit import kernel, reads, writes
 @kernel(reads("i8"), reads("i8"), reads("f8"), reads("f8", 2), writes("f8"), writes("f8"), writes("f8"))
 def forward_backward(
     starts: Indices,
-    models: Indices,
+    model_indices: Indices,
     ratios: Doubles,
     affinities: Doubles,
     forward: Doubles,
@@ -30,7 +30,7 @@ def forward_backward(
         for now in range(starts[k], starts[k + 1]):
             arriving = after_clutter
             for before in range(starts[max(k - 1, 0)], starts[k]):
-                arriving += forward[before] * affinities[models[before], models[now]]
+                arriving += forward[before] * affinities[model_indices[before], model_indices[now]]
             forward[now] = ratios[now] * arriving
             scales[k] += forward[now]
         for now in range(starts[k], starts[k + 1]):
@@ -43,7 +43,7 @@ def forward_backward(
         for before in range(starts[k - 1], starts[k]):
             leaving = from_clutter
             for now in range(starts[k], starts[k + 1]):
-                leaving += affinities[models[before], models[now]] * ratios[now] * backward[now]
+                leaving += affinities[model_indices[before], model_indices[now]] * ratios[now] * backward[now]
             backward[before] = leaving / scales[k]
         for now in range(starts[k], starts[k + 1]):
             from_clutter += ratios[now] * backward[now]

@@ -23,7 +23,9 @@ def _covers(corners: Doubles, x: float, y: float, z: float) -> bool:
 
 
 @kernel(reads("f8", 2), reads("f8", 3), writes("i8", 2), writes("i8"), writes("?"))
-def hide(points: Doubles, triangles: Doubles, heads: Indices, chain: Indices, hidden: NDArray[np.bool_]) -> None:
+def mark_occluded(
+    points: Doubles, triangles: Doubles, heads: Indices, chain: Indices, hidden: NDArray[np.bool_]
+) -> None:
     """Marks each point that has a triangle at lower z. `heads` and `chain` list the points of each square of a grid."""
     side, left, right, top, bottom = len(heads), np.inf, -np.inf, np.inf, -np.inf
     for k in range(len(points)):

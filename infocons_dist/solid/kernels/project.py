@@ -12,49 +12,53 @@ from infocons_dist.compiled.jit import kernel_helper, reads
 
 Vector = tuple[float, float, float]
 
-SIDE = 16  # directions are listed on the faces of a cube, each of SIDE x SIDE squares
-STATIONS = 24  # along an edge, at which its visibility is known
-NEAREST = 0.02  # in radii; what is nearer to the camera's plane is not seen
+CUBE_SIDE = 16  # directions are listed on the faces of a cube, each of SIDE x SIDE squares
+EDGE_SAMPLES = 24  # along an edge, at which its visibility is known
+MIN_DEPTH = 0.02  # in radii; what is nearer to the camera's plane is not seen
 
 # The columns of a placed feature. Each end has x and y in pixels, and depth. Shares count along the edge's image.
 X, Y, DEPTH = range(3)
 END = 3  # columns for each end
-FROM_SHARE, TO_SHARE, WEIGHT, COLUMNS = range(6, 10)
+VISIBLE_FROM, VISIBLE_TO, WEIGHT, COLUMNS = range(6, 10)
 
 
-class Shape(NamedTuple):
+class ModelFeatures(NamedTuple):
     """A model about its centre, in units of its radius. Points come first, each as two equal ends."""
 
     ends: Doubles  # (n, 2, 3)
     points: int
     weights: Doubles
     covariances: Doubles  # (n, 2, 3, 3), or empty if all are zero
-    shown: NDArray[np.uint8]  # (directions, n, 2): the first and last station in sight, or empty if nothing hides
+    visibility: NDArray[np.uint8]  # (directions, n, 2): the first and last station in sight, or empty if nothing hides
 
 
-SHAPE = types.NamedTuple([reads("f8", 3), types.int64, reads("f8"), reads("f8", 4), reads("u1", 3)], Shape)
+MODEL_FEATURES = types.NamedTuple(
+    [reads("f8", 3), types.int64, reads("f8"), reads("f8", 4), reads("u1", 3)], ModelFeatures
+)
 
 
 @kernel_helper
-def _direction(x: float, y: float, z: float) -> int:
+def direction_index(x: float, y: float, z: float) -> int:
     axis = 0
     if abs(y) > abs(x) and abs(y) >= abs(z):
         axis, x, y, z = 1, y, z, x
     elif abs(z) > abs(x):
         axis, x, y, z = 2, z, x, y
-    scale = 0.4999 * SIDE / (abs(x) + 1e-300)
-    return ((2 * axis + int(x < 0)) * SIDE + int(y * scale + SIDE / 2)) * SIDE + int(z * scale + SIDE / 2)
+    scale = 0.4999 * CUBE_SIDE / (abs(x) + 1e-300)
+    return ((2 * axis + int(x < 0)) * CUBE_SIDE + int(y * scale + CUBE_SIDE / 2)) * CUBE_SIDE + int(
+        z * scale + CUBE_SIDE / 2
+    )
 
 
 @kernel_helper
-def _along(pose: Doubles, axis: int, x: float, y: float, z: float) -> float:
+def _column_dot(pose: Doubles, axis: int, x: float, y: float, z: float) -> float:
     return float(pose[0, axis] * x + pose[1, axis] * y + pose[2, axis] * z)
 
 
 @kernel_helper
-def unturned(pose: Doubles, x: float, y: float, z: float) -> Vector:
+def to_model_frame(pose: Doubles, x: float, y: float, z: float) -> Vector:
     """A vector of the camera's frame, in the model's."""
-    return _along(pose, 0, x, y, z), _along(pose, 1, x, y, z), _along(pose, 2, x, y, z)
+    return _column_dot(pose, 0, x, y, z), _column_dot(pose, 1, x, y, z), _column_dot(pose, 2, x, y, z)
 
 
 @kernel_helper
@@ -71,38 +75,40 @@ def _clipped(low: float, high: float, start: float, end: float, least: float, mo
 
 
 @kernel_helper
-def _in_image(share: float, row: Doubles) -> float:
+def _image_fraction(fraction: float, row: Doubles) -> float:
     """Perspective moves a share of an edge towards its far end."""
-    far = share * row[END + DEPTH]
-    return float(far / (far + (1 - share) * row[DEPTH]))
+    far = fraction * row[END + DEPTH]
+    return float(far / (far + (1 - fraction) * row[DEPTH]))
 
 
 @kernel_helper
-def place(shape: Shape, pose: Doubles, focal: float, frame: Doubles, shortest: float, placed: Doubles) -> None:
+def project(
+    model: ModelFeatures, pose: Doubles, focal: float, frame: Doubles, shortest: float, projected: Doubles
+) -> None:
     """A feature's weight is 0 if it is hidden or out of `frame`. An edge's fades as its image nears `shortest`."""
-    back = unturned(pose, pose[0, 3], pose[1, 3], pose[2, 3])
-    for k in range(len(shape.ends)):
-        row, ends, low, high = placed[k], shape.ends[k], 0.0, 1.0
+    back = to_model_frame(pose, pose[0, 3], pose[1, 3], pose[2, 3])
+    for k in range(len(model.ends)):
+        row, ends, low, high = projected[k], model.ends[k], 0.0, 1.0
         row[WEIGHT] = 0
-        if len(shape.shown):
+        if len(model.visibility):
             x, y, z = (ends[0, 0] + ends[1, 0]) / 2, (ends[0, 1] + ends[1, 1]) / 2, (ends[0, 2] + ends[1, 2]) / 2
-            run = shape.shown[_direction(x + back[0], y + back[1], z + back[2]), k]
-            low, high = run[0] / STATIONS, run[1] / STATIONS
+            run = model.visibility[direction_index(x + back[0], y + back[1], z + back[2]), k]
+            low, high = run[0] / EDGE_SAMPLES, run[1] / EDGE_SAMPLES
         if low >= high:
             continue
         for end in range(2):
             depth = row[END * end + DEPTH] = _coordinate(pose, 2, ends[end])
             row[END * end + X] = _coordinate(pose, 0, ends[end]) * (focal / depth)
             row[END * end + Y] = _coordinate(pose, 1, ends[end]) * (focal / depth)
-        if not (row[DEPTH] > NEAREST and row[END + DEPTH] > NEAREST):
+        if not (row[DEPTH] > MIN_DEPTH and row[END + DEPTH] > MIN_DEPTH):
             continue
         if high - low < 1:
-            low, high = _in_image(low, row), _in_image(high, row)
+            low, high = _image_fraction(low, row), _image_fraction(high, row)
         for axis in range(2):
             low, high = _clipped(low, high, row[axis], row[END + axis], frame[axis], frame[2 + axis])
-        row[FROM_SHARE], row[TO_SHARE] = low, high
-        if k < shape.points:
-            row[WEIGHT] = shape.weights[k] * (low < high)
+        row[VISIBLE_FROM], row[VISIBLE_TO] = low, high
+        if k < model.points:
+            row[WEIGHT] = model.weights[k] * (low < high)
         else:
             length = (high - low) * math.sqrt((row[END + X] - row[X]) ** 2 + (row[END + Y] - row[Y]) ** 2)
-            row[WEIGHT] = shape.weights[k] * min(max(length / shortest - 0.75, 0), 1)
+            row[WEIGHT] = model.weights[k] * min(max(length / shortest - 0.75, 0), 1)

@@ -13,7 +13,7 @@ from scipy.sparse import csc_array
 
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.solid.kernels.associate import Observed
-from infocons_dist.solid.kernels.project import DEPTH, END, WEIGHT, Shape
+from infocons_dist.solid.kernels.project import DEPTH, END, WEIGHT, ModelFeatures
 from infocons_dist.solid.model.transitions import affinities_of
 from infocons_dist.solid.scoring.density import Density
 
@@ -21,82 +21,91 @@ PSEUDO_COUNT = 2.0  # observations' worth of belief in the usual covariance, and
 MIN_WEIGHT = 1e-3
 
 
-class Example(NamedTuple):
+class TrainingView(NamedTuple):
     seen: Observed
     pose: Doubles
 
 
-def mixture(ends: Doubles, points: int, weights: Doubles, covariances: Doubles) -> Shape:
+def mixture(ends: Doubles, points: int, weights: Doubles, covariances: Doubles) -> ModelFeatures:
     """Features with no faces to hide them."""
     covariances = np.broadcast_to(covariances, (len(ends), 2, 3, 3)).copy()
-    return Shape(np.ascontiguousarray(ends), points, weights.copy(), covariances, np.empty((0, len(ends), 2), np.uint8))
+    return ModelFeatures(
+        np.ascontiguousarray(ends), points, weights.copy(), covariances, np.empty((0, len(ends), 2), np.uint8)
+    )
 
 
 class Expectation:
     """The E step: the links of all views, with observed features numbered through them."""
 
-    def __init__(self, shape: Shape, examples: Sequence[Example]) -> None:
-        self.shape, self._examples = shape, examples
-        self._densities = densities = [Density(shape, *example) for example in examples]
+    def __init__(self, model: ModelFeatures, examples: Sequence[TrainingView]) -> None:
+        self.model, self._examples = model, examples
+        self._densities = densities = [Density(model, *example) for example in examples]
         firsts = np.cumsum([0, *(len(example.seen.ends) for example in examples)])
-        self.views = np.repeat(np.arange(len(examples)), [len(density.models) for density in densities])
+        self.views = np.repeat(np.arange(len(examples)), [len(density.model_indices) for density in densities])
         self.features = np.concatenate([density.features for density in densities]) + firsts[self.views]
-        self.models = np.concatenate([density.models for density in densities])
-        self.ratios = np.concatenate([density.links.ratios for density in densities])
+        self.model_indices = np.concatenate([density.model_indices for density in densities])
+        self.ratios = np.concatenate([density.correspondences.ratios for density in densities])
         self.responsibilities = np.concatenate([density.responsibilities for density in densities])
         self.unexplained = np.exp(-np.concatenate([density.gains for density in densities]))
         self.score = sum(density.score for density in densities)
-        self.expected = np.sum([density.links.placed[:, WEIGHT] for density in densities], axis=0)
+        self.expected = np.sum([density.correspondences.projected[:, WEIGHT] for density in densities], axis=0)
 
     def total(self, values: Doubles) -> Doubles:
         """Of each model feature's links."""
-        links = len(self.models)
-        members = csc_array((np.ones(links), self.models, np.arange(links + 1)), (len(self.shape.ends), links))
-        flat = values.reshape(links, math.prod(values.shape[1:]))
-        return np.asarray((members @ flat).reshape(len(self.shape.ends), *values.shape[1:]))
+        correspondences = len(self.model_indices)
+        members = csc_array(
+            (np.ones(correspondences), self.model_indices, np.arange(correspondences + 1)),
+            (len(self.model.ends), correspondences),
+        )
+        flat = values.reshape(correspondences, math.prod(values.shape[1:]))
+        return np.asarray((members @ flat).reshape(len(self.model.ends), *values.shape[1:]))
 
     def overlaps(self, among: Indices, shares: Doubles) -> Doubles:
         """Which part of each feature's `shares` of the observed ones each other has too."""
-        table = csc_array((np.sqrt(shares), (self.features, self.models)), (len(self.unexplained), len(self.expected)))
+        table = csc_array(
+            (np.sqrt(shares), (self.features, self.model_indices)), (len(self.unexplained), len(self.expected))
+        )
         common = (table[:, among].T @ table[:, among]).toarray()
         return np.asarray(common / np.maximum(common.diagonal(), 1e-9)[:, None])
 
     @property
-    def worth(self) -> Doubles:
+    def removal_loss(self) -> Doubles:
         """By how much the log likelihood would fall without each model feature."""
         return np.asarray(self.total(-np.log1p(-np.minimum(self.responsibilities, 1 - 1e-15))) - self.expected)
 
-    def maximised(self, usual: float, pooled: bool) -> tuple[Shape, float]:
+    def maximised(self, variance: float, pooled: bool) -> tuple[ModelFeatures, float]:
         """The M step. `usual` is an isotropic variance; if `pooled`, all features share it and it is estimated."""
-        shape, shares = self.shape, self.responsibilities
-        slopes, residuals = self._slopes()
-        pulls = np.einsum("kri,kr->ki", slopes, residuals)
-        information = self.total(shares[:, None, None] * (slopes.mT @ slopes))
-        scatter = self.total(shares[:, None, None] * pulls[:, :, None] * pulls[:, None])
-        steps = np.linalg.solve(information + np.eye(6) / 100, self.total(shares[:, None] * pulls)[..., None])
-        ends, counts = shape.ends + steps.reshape(-1, 2, 3), self.total(shares)
+        model, shares = self.model, self.responsibilities
+        jacobians, residuals = self._jacobians()
+        gradients = np.einsum("kri,kr->ki", jacobians, residuals)
+        information = self.total(shares[:, None, None] * (jacobians.mT @ jacobians))
+        scatter = self.total(shares[:, None, None] * gradients[:, :, None] * gradients[:, None])
+        steps = np.linalg.solve(information + np.eye(6) / 100, self.total(shares[:, None] * gradients)[..., None])
+        ends, counts = model.ends + steps.reshape(-1, 2, 3), self.total(shares)
         if pooled:
-            usual *= np.clip(np.einsum("nii", scatter).sum() / (np.einsum("nii", information).sum() + 1e-9), 0.5, 2)
-            covariances = np.tile(usual * np.eye(3), (len(ends), 2, 1, 1))
+            variance *= np.clip(np.einsum("nii", scatter).sum() / (np.einsum("nii", information).sum() + 1e-9), 0.5, 2)
+            covariances = np.tile(variance * np.eye(3), (len(ends), 2, 1, 1))
         else:
-            own, excess = shape.covariances, np.einsum("neiej->neij", (scatter - information).reshape(-1, 2, 3, 2, 3))
-            weighted = counts[:, None, None, None] * own + own @ excess @ own + PSEUDO_COUNT * usual * np.eye(3)
-            covariances = _positive(weighted / (counts + PSEUDO_COUNT)[:, None, None, None], usual / 100)
-        ends[: shape.points, 1], covariances[: shape.points, 1] = (
-            ends[: shape.points, 0],
-            covariances[: shape.points, 0],
+            own, excess = model.covariances, np.einsum("neiej->neij", (scatter - information).reshape(-1, 2, 3, 2, 3))
+            weighted = counts[:, None, None, None] * own + own @ excess @ own + PSEUDO_COUNT * variance * np.eye(3)
+            covariances = _positive(weighted / (counts + PSEUDO_COUNT)[:, None, None, None], variance / 100)
+        ends[: model.points, 1], covariances[: model.points, 1] = (
+            ends[: model.points, 0],
+            covariances[: model.points, 0],
         )
-        weights = np.maximum(shape.weights * counts / np.maximum(self.expected, 1e-9), MIN_WEIGHT)
-        return mixture(ends, shape.points, weights, covariances), usual
+        weights = np.maximum(model.weights * counts / np.maximum(self.expected, 1e-9), MIN_WEIGHT)
+        return mixture(ends, model.points, weights, covariances), variance
 
-    def _slopes(self) -> tuple[Doubles, Doubles]:
+    def _jacobians(self) -> tuple[Doubles, Doubles]:
         """Of each link's four residuals, by the six coordinates of its model feature."""
-        rows = np.concatenate([density.links.rows for density in self._densities])
-        placed = np.concatenate([d.links.placed[d.models, : 2 * END] for d in self._densities]).reshape(-1, 1, 2, END)
+        rows = np.concatenate([density.correspondences.rows for density in self._densities])
+        projected = np.concatenate(
+            [d.correspondences.projected[d.model_indices, : 2 * END] for d in self._densities]
+        ).reshape(-1, 1, 2, END)
         focals = np.array([example.seen.focal for example in self._examples])[self.views, None, None, None]
         by_pixel = rows[..., 1:].reshape(-1, 4, 2, 2)
-        by_depth = -(by_pixel * placed[..., :DEPTH]).sum(axis=3, keepdims=True)
-        in_camera = np.concatenate([by_pixel * focals, by_depth], axis=3) / placed[..., DEPTH:]
+        by_depth = -(by_pixel * projected[..., :DEPTH]).sum(axis=3, keepdims=True)
+        in_camera = np.concatenate([by_pixel * focals, by_depth], axis=3) / projected[..., DEPTH:]
         rotations = np.array([example.pose[:, :3] for example in self._examples])[self.views]
         return (in_camera.reshape(-1, 8, 3) @ rotations).reshape(-1, 4, 6), rows[..., 0]
 
@@ -106,14 +115,14 @@ def _positive(covariances: Doubles, least: float) -> Doubles:
     return np.asarray((axes * np.maximum(variances, least)[..., None, :]) @ axes.mT)
 
 
-def learn_transitions(shape: Shape, examples: Sequence[Example], rounds: int = 3) -> Doubles:
+def learn_transitions(model: ModelFeatures, examples: Sequence[TrainingView], rounds: int = 3) -> Doubles:
     """The probability of each model feature after each other, by Baum and Welch's iteration."""
-    independent = np.tile(shape.weights / shape.weights.sum(), (len(shape.weights), 1))
+    independent = np.tile(model.weights / model.weights.sum(), (len(model.weights), 1))
     transitions = independent
     for _ in range(rounds):
-        counts, affinities = PSEUDO_COUNT * independent, affinities_of(transitions, shape.weights)
+        counts, affinities = PSEUDO_COUNT * independent, affinities_of(transitions, model.weights)
         for example in examples:
-            before, now, probabilities = Density(shape, *example, affinities).successions()
+            before, now, probabilities = Density(model, *example, affinities).transition_posteriors()
             np.add.at(counts, (before, now), probabilities)
         transitions = counts / counts.sum(axis=1, keepdims=True)
     return transitions

@@ -16,11 +16,11 @@ from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.errors import InputError
 from infocons_dist.solid.geometry.camera import Camera, Orthographic, Pinhole
 from infocons_dist.solid.geometry.checks import checked_motion, positive
-from infocons_dist.solid.kernels.project import Shape
-from infocons_dist.solid.learning.em import Example, Expectation, learn_transitions, mixture
-from infocons_dist.solid.learning.triangulate import crossings, spans
-from infocons_dist.solid.scene.features import MAX_FEATURES, Features
-from infocons_dist.solid.scene.view import END_NOISE, LONG_LENS, View, features_in, read_picture
+from infocons_dist.solid.kernels.project import ModelFeatures
+from infocons_dist.solid.learning.em import Expectation, TrainingView, learn_transitions, mixture
+from infocons_dist.solid.learning.triangulate import candidate_edges, triangulated_points
+from infocons_dist.solid.scene.features import MAX_VIEW_FEATURES, Features
+from infocons_dist.solid.scene.view import END_NOISE, ORTHOGRAPHIC_DISTANCE, View, features_in, read_view_input
 
 Proposer = Callable[[Doubles], Doubles]  # from how unexplained each observed feature is, to features (n, 2, 3)
 
@@ -29,7 +29,7 @@ MAX_LEARNED = 500  # of each kind
 MAX_ROUNDS = 12
 FIRST_WEIGHT = 0.4
 SCREENING_VIEWS, SCREENED = 25, 600
-RIVALS = 0.25  # two features that share more of their observations are not both added, or both dropped, at once
+MAX_OVERLAP = 0.25  # two features that share more of their observations are not both added, or both dropped, at once
 
 
 def learn(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera, noise: float) -> dict[str, Doubles]:
@@ -38,9 +38,11 @@ def learn(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera, noise: floa
         raise InputError(f"camera must be a Pinhole or an Orthographic, not {type(camera).__name__}")
     views = _Views(_checked(examples, camera), camera, positive("noise", noise))
     points = _grown_points(views.examples(lambda f: f.only(["points"])))
-    tips = views.examples(lambda f: Features(f.segments.reshape(-1, 2)[:MAX_FEATURES], None, f.size), END_NOISE / 2)
+    tips = views.examples(
+        lambda f: Features(f.segments.reshape(-1, 2)[:MAX_VIEW_FEATURES], None, f.size), END_NOISE / 2
+    )
     vertices = _grown_points(tips)
-    between = spans(np.concatenate([vertices.ends[np.argsort(-vertices.weights), 0], points.ends[:, 0]]))
+    between = candidate_edges(np.concatenate([vertices.ends[np.argsort(-vertices.weights), 0], points.ends[:, 0]]))
     edges = _grown(views.examples(lambda f: f.only(["lines"])), lambda _: between, False)
     ends, weights, covariances = (
         np.concatenate([getattr(s, name) for s in (points, edges)]) for name in ("ends", "weights", "covariances")
@@ -68,7 +70,7 @@ def _checked(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera) -> list[
             if not isinstance(example, tuple | list) or len(example) != 2:
                 raise InputError("it must be a pair: a scene, and its pose [R t]")
             matrix = checked_motion("the pose", example[1])
-            checked.append((features_in(read_picture(example[0], camera), corners=True, ordered=True), matrix))
+            checked.append((features_in(read_view_input(example[0], camera), corners=True, ordered=True), matrix))
         except InputError as error:
             raise InputError(f"view {number}: {error}") from None
     return checked
@@ -81,16 +83,16 @@ class _Views:
         self._features, self._camera, self._noise = [features for features, _ in pairs], camera, noise
         self._poses = np.array([matrix for _, matrix in pairs])
         if isinstance(camera, Orthographic):
-            self._focal, self.unit = 100 * LONG_LENS, 1 / camera.scale
+            self._focal, self.unit = 100 * ORTHOGRAPHIC_DISTANCE, 1 / camera.scale
             self._poses[:, 2, 3] = self._focal * self.unit
         else:
             self._focal, self.unit = camera.focal, _viewing_distance(self._poses) / camera.focal
         self._poses[..., 3] /= self.unit
 
-    def examples(self, part: Callable[[Features], Features], more_noise: float = 0.0) -> list[Example]:
+    def examples(self, part: Callable[[Features], Features], more_noise: float = 0.0) -> list[TrainingView]:
         noises = (self._noise + more_noise,)
         views = [View(part(features), self._camera, self._focal, noises) for features in self._features]
-        return [Example(view.observed, pose) for view, pose in zip(views, self._poses, strict=True)]
+        return [TrainingView(view.observed, pose) for view, pose in zip(views, self._poses, strict=True)]
 
 
 def _viewing_distance(poses: Doubles) -> float:
@@ -101,93 +103,103 @@ def _viewing_distance(poses: Doubles) -> float:
     return float(np.median(np.linalg.norm(origins - focus, axis=1))) or 1.0
 
 
-def _grown_points(examples: Sequence[Example]) -> Shape:
+def _grown_points(examples: Sequence[TrainingView]) -> ModelFeatures:
     rng = np.random.default_rng(0)
-    sparsity = np.concatenate([example.seen.sparsity for example in examples])
-    appeal = np.minimum(sparsity / np.median(sparsity), 1) if len(sparsity) else sparsity
-    return _grown(examples, lambda left: crossings(examples, left * appeal, rng)[:, None].repeat(2, axis=1), True)
+    inverse_clutter = np.concatenate([example.seen.inverse_clutter for example in examples])
+    priority = np.minimum(inverse_clutter / np.median(inverse_clutter), 1) if len(inverse_clutter) else inverse_clutter
+    return _grown(
+        examples,
+        lambda unexplained: triangulated_points(examples, unexplained * priority, rng)[:, None].repeat(2, axis=1),
+        True,
+    )
 
 
-def _grown(examples: Sequence[Example], propose: Proposer, points: bool) -> Shape:
-    usual = examples[0].seen.noise ** 2
-    shape = mixture(np.empty((0, 2, 3)), 0, np.empty(0), np.eye(3))
+def _grown(examples: Sequence[TrainingView], propose: Proposer, points: bool) -> ModelFeatures:
+    variance = examples[0].seen.noise ** 2
+    model = mixture(np.empty((0, 2, 3)), 0, np.empty(0), np.eye(3))
     # What an end's three coordinates cost: the log of the number of places where it could be told to lie.
-    price = (1 if points else 2) * (16 + 1.5 * math.log(len(examples)))
+    penalty = (1 if points else 2) * (16 + 1.5 * math.log(len(examples)))
     for _ in range(MAX_ROUNDS):
-        left, before = Expectation(shape, examples).unexplained, len(shape.ends)
-        new = _worthwhile(propose(left), points, examples, left, usual, price)[: MAX_LEARNED - before]
+        unexplained, before = Expectation(model, examples).unexplained, len(model.ends)
+        new = _accepted(propose(unexplained), points, examples, unexplained, variance, penalty)[: MAX_LEARNED - before]
         if not len(new):
             break
-        ends, weights = np.concatenate([shape.ends, new]), np.append(shape.weights, [FIRST_WEIGHT] * len(new))
-        shape, usual = _fitted(mixture(ends, points * len(ends), weights, usual * np.eye(3)), examples, usual, 6, True)
-        shape = _pruned(shape, examples, price)
-        if len(shape.ends) <= before:
+        ends, weights = np.concatenate([model.ends, new]), np.append(model.weights, [FIRST_WEIGHT] * len(new))
+        model, variance = _fitted(
+            mixture(ends, points * len(ends), weights, variance * np.eye(3)), examples, variance, 6, True
+        )
+        model = _pruned(model, examples, penalty)
+        if len(model.ends) <= before:
             break
-    usual = max(usual, examples[0].seen.noise ** 2 / 16)  # EM cannot leave a variance of zero
-    shape = mixture(shape.ends, shape.points, shape.weights, usual * np.eye(3))
-    shape = _pruned(_fitted(shape, examples, usual, 20, False)[0], examples, price)
-    return _merged(shape, examples, usual, price) if points else shape
+    variance = max(variance, examples[0].seen.noise ** 2 / 16)  # EM cannot leave a variance of zero
+    model = mixture(model.ends, model.points, model.weights, variance * np.eye(3))
+    model = _pruned(_fitted(model, examples, variance, 20, False)[0], examples, penalty)
+    return _merged(model, examples, variance, penalty) if points else model
 
 
-def _fitted(shape: Shape, examples: Sequence[Example], usual: float, steps: int, pooled: bool) -> tuple[Shape, float]:
-    for _ in range(steps if len(shape.ends) else 0):
-        shape, usual = Expectation(shape, examples).maximised(usual, pooled)
-    return shape, usual
+def _fitted(
+    model: ModelFeatures, examples: Sequence[TrainingView], variance: float, steps: int, pooled: bool
+) -> tuple[ModelFeatures, float]:
+    for _ in range(steps if len(model.ends) else 0):
+        model, variance = Expectation(model, examples).maximised(variance, pooled)
+    return model, variance
 
 
-def _worthwhile(
-    ends: Doubles, points: bool, examples: Sequence[Example], left: Doubles, usual: float, price: float
+def _accepted(
+    ends: Doubles, points: bool, examples: Sequence[TrainingView], unexplained: Doubles, variance: float, penalty: float
 ) -> Doubles:
     """The proposals that gain most from what is `left` to explain, without those that live off the same features."""
     for views, kept in ((examples[:SCREENING_VIEWS], SCREENED), (examples, SCREENED // 2)):
-        spread = (usual + 2 * examples[0].seen.noise ** 2) * np.eye(3)
-        links = Expectation(mixture(ends, points * len(ends), np.full(len(ends), FIRST_WEIGHT), spread), views)
-        ratios = links.ratios * left[links.features]
-        gains = links.total(np.log1p(ratios)) - links.expected
+        spread = (variance + 2 * examples[0].seen.noise ** 2) * np.eye(3)
+        e_step = Expectation(mixture(ends, points * len(ends), np.full(len(ends), FIRST_WEIGHT), spread), views)
+        ratios = e_step.ratios * unexplained[e_step.features]
+        gains = e_step.total(np.log1p(ratios)) - e_step.expected
         best = np.argsort(-gains, kind="stable")[:kept]
         proposed, ends = ends, ends[best]
-    best = best[gains[best] > price / 2]  # EM has yet to fit them
-    return np.asarray(proposed[best[_apart(links.overlaps(best, ratios / (1 + ratios)))]])
+    best = best[gains[best] > penalty / 2]  # EM has yet to fit them
+    return np.asarray(proposed[best[_non_overlapping(e_step.overlaps(best, ratios / (1 + ratios)))]])
 
 
-def _pruned(shape: Shape, examples: Sequence[Example], price: float) -> Shape:
+def _pruned(model: ModelFeatures, examples: Sequence[TrainingView], penalty: float) -> ModelFeatures:
     while True:
-        links = Expectation(shape, examples)
-        worst = np.argsort(links.worth, kind="stable")[: (links.worth < price).sum()]
+        e_step = Expectation(model, examples)
+        worst = np.argsort(e_step.removal_loss, kind="stable")[: (e_step.removal_loss < penalty).sum()]
         if not len(worst):
-            return shape
-        kept = np.delete(np.arange(len(shape.ends)), worst[_apart(links.overlaps(worst, links.responsibilities))])
-        shape = mixture(
-            shape.ends[kept], int((kept < shape.points).sum()), shape.weights[kept], shape.covariances[kept]
+            return model
+        kept = np.delete(
+            np.arange(len(model.ends)), worst[_non_overlapping(e_step.overlaps(worst, e_step.responsibilities))]
+        )
+        model = mixture(
+            model.ends[kept], int((kept < model.points).sum()), model.weights[kept], model.covariances[kept]
         )
 
 
-def _merged(shape: Shape, examples: Sequence[Example], usual: float, price: float) -> Shape:
+def _merged(model: ModelFeatures, examples: Sequence[TrainingView], variance: float, penalty: float) -> ModelFeatures:
     """A point that scatters more than the others was taken for several while all had one covariance."""
-    while len(shape.ends) > 3:
-        links = Expectation(shape, examples)
-        overlaps = links.overlaps(np.arange(len(shape.ends)), links.responsibilities) - np.eye(len(shape.ends))
+    while len(model.ends) > 3:
+        e_step = Expectation(model, examples)
+        overlaps = e_step.overlaps(np.arange(len(model.ends)), e_step.responsibilities) - np.eye(len(model.ends))
         pair = list(divmod(int(overlaps.argmax()), len(overlaps)))
-        if overlaps.max() < RIVALS:
+        if overlaps.max() < MAX_OVERLAP:
             break
-        ends, weights, covariances = shape.ends.copy(), shape.weights.copy(), shape.covariances.copy()
+        ends, weights, covariances = model.ends.copy(), model.weights.copy(), model.covariances.copy()
         half = (ends[pair[1], 0] - ends[pair[0], 0]) / 2
         ends[pair], weights[pair] = ends[pair].mean(axis=0), weights[pair].sum()
         covariances[pair] = covariances[pair].mean(axis=0) + np.outer(half, half)
         kept = np.arange(len(ends)) != pair[0]
         trial = _fitted(
-            mixture(ends[kept], len(ends) - 1, weights[kept], covariances[kept]), examples, usual, 8, False
+            mixture(ends[kept], len(ends) - 1, weights[kept], covariances[kept]), examples, variance, 8, False
         )[0]
-        if Expectation(trial, examples).score < links.score - price:
+        if Expectation(trial, examples).score < e_step.score - penalty:
             break
-        shape = trial
-    return shape
+        model = trial
+    return model
 
 
-def _apart(overlaps: Doubles) -> Indices:
+def _non_overlapping(overlaps: Doubles) -> Indices:
     """From the first on, each that is no rival of one already taken."""
     taken: list[int] = []
     for k in range(len(overlaps)):
-        if not (overlaps[k, taken] > RIVALS).any():
+        if not (overlaps[k, taken] > MAX_OVERLAP).any():
             taken.append(k)
     return np.array(taken, np.int64)

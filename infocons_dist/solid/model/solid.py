@@ -21,7 +21,7 @@ from infocons_dist.solid.geometry.vectors import lengths_of, norms
 from infocons_dist.solid.model.symmetry import symmetries_of
 from infocons_dist.solid.model.wireframe import wireframe_of
 
-MAX_FEATURES = 4000
+MAX_MODEL_FEATURES = 4000
 POINT_WEIGHT, EDGE_WEIGHT = 0.7, 1.2  # an edge often breaks into several segments
 _ARRAYS = ("points", "edges", "faces", "weights", "covariances", "transitions")
 
@@ -54,8 +54,8 @@ class Solid:
             self.faces = checked("faces", faces, None, 3, 3)
             self._check_geometry()
             n, m = len(self.points), len(self.edges)
-            usual = np.repeat([POINT_WEIGHT, EDGE_WEIGHT], [n, m])
-            self.weights = checked("weights", usual if weights is None else weights, n + m)
+            defaults = np.repeat([POINT_WEIGHT, EDGE_WEIGHT], [n, m])
+            self.weights = checked("weights", defaults if weights is None else weights, n + m)
             exact = np.zeros((n + 2 * m, 3, 3))
             self.covariances = checked("covariances", exact if covariances is None else covariances, *exact.shape)
             self.transitions = None if transitions is None else checked("transitions", transitions, n + m, n + m)
@@ -130,8 +130,10 @@ class Solid:
 
     def _check_geometry(self) -> None:
         count = len(self.points) + len(self.edges)
-        if count > MAX_FEATURES:
-            raise InputError(f"its {count:,} points and edges are over the limit of {MAX_FEATURES:,}; simplify it")
+        if count > MAX_MODEL_FEATURES:
+            raise InputError(
+                f"its {count:,} points and edges are over the limit of {MAX_MODEL_FEATURES:,}; simplify it"
+            )
         if len(self.faces) > 2 * MAX_TRIANGLES:
             raise InputError(f"its {len(self.faces):,} faces are over the limit of {2 * MAX_TRIANGLES:,}")
         if not count:

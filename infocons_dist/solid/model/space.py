@@ -13,7 +13,7 @@ from infocons_dist.solid.geometry.checks import checked, checked_motion, positiv
 Kinds = Literal["auto", "points", "lines"]
 Assignment = Literal["independent", "dependent"]
 
-LARGEST_EFFORT = 100.0
+MAX_EFFORT = 100.0
 
 
 class PosePrior:
@@ -66,8 +66,8 @@ class RigidSpace:
         object.__setattr__(self, "distance", self._checked_distance())
         object.__setattr__(self, "noise", None if self.noise is None else positive("noise", self.noise))
         object.__setattr__(self, "effort", positive("effort", self.effort))
-        if self.effort > LARGEST_EFFORT:
-            raise InputError(f"effort must be at most {LARGEST_EFFORT:g}, not {self.effort:g}")
+        if self.effort > MAX_EFFORT:
+            raise InputError(f"effort must be at most {MAX_EFFORT:g}, not {self.effort:g}")
         for name, choices in (("features", get_args(Kinds)), ("assignment", get_args(Assignment))):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}")

@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from infocons_dist.arrays import Doubles
 from infocons_dist.solid.geometry.vectors import norms, unit
 
-TOLERANCE = 2e-3  # of the radius
+SYMMETRY_TOLERANCE = 2e-3  # of the radius
 MAX_TRIALS = 2000
 
 
@@ -21,11 +21,11 @@ def symmetries_of(points: Doubles, edges: Doubles) -> Doubles:
 
     def keeps(rotation: Doubles, features: Doubles) -> bool:
         turned = (features @ rotation.T).reshape(-1, 6)
-        return bool(np.isfinite(tree.query(turned, distance_upper_bound=2 * TOLERANCE)[0]).all())
+        return bool(np.isfinite(tree.query(turned, distance_upper_bound=2 * SYMMETRY_TOLERANCE)[0]).all())
 
     found = [np.eye(3)]
     for rotation in _trials(corners)[:MAX_TRIALS]:
-        is_new = np.abs(np.array(found) - rotation).max(axis=(1, 2)).min() > 10 * TOLERANCE
+        is_new = np.abs(np.array(found) - rotation).max(axis=(1, 2)).min() > 10 * SYMMETRY_TOLERANCE
         if is_new and keeps(rotation, pairs[:8]) and keeps(rotation, pairs):
             found.append(rotation)
     return np.array(found)
@@ -36,13 +36,13 @@ def _trials(corners: Doubles) -> list[Doubles]:
     radii = norms(corners)
     first = corners[radii.argmax()]
     off_axis = norms(np.cross(corners, first))
-    if off_axis.max() < TOLERANCE:
+    if off_axis.max() < SYMMETRY_TOLERANCE:
         aside = np.eye(3)[np.abs(first).argmin()]
         return [_frame(-first, aside) @ _frame(first, aside).T]
     second = corners[off_axis.argmax()]
-    firsts, seconds = (corners[np.abs(radii - norms(corner)) < TOLERANCE] for corner in (first, second))
-    alike = np.argwhere(np.abs(firsts @ seconds.T - first @ second) < 2 * TOLERANCE)[:MAX_TRIALS]
-    return [_frame(firsts[i], seconds[j]) @ _frame(first, second).T for i, j in alike]
+    firsts, seconds = (corners[np.abs(radii - norms(corner)) < SYMMETRY_TOLERANCE] for corner in (first, second))
+    congruent = np.argwhere(np.abs(firsts @ seconds.T - first @ second) < 2 * SYMMETRY_TOLERANCE)[:MAX_TRIALS]
+    return [_frame(firsts[i], seconds[j]) @ _frame(first, second).T for i, j in congruent]
 
 
 def _frame(first: Doubles, second: Doubles) -> Doubles:

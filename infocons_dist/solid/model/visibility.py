@@ -7,44 +7,46 @@ from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles
 from infocons_dist.solid.geometry.vectors import unit
-from infocons_dist.solid.kernels.occlusion import hide
-from infocons_dist.solid.kernels.project import SIDE, STATIONS
+from infocons_dist.solid.kernels.occlusion import mark_occluded
+from infocons_dist.solid.kernels.project import CUBE_SIDE, EDGE_SAMPLES
 from infocons_dist.solid.model.solid import Solid
-from infocons_dist.solid.pose import facing, moved
+from infocons_dist.solid.pose import moved, rotations_facing
 
 Flags = NDArray[np.bool_]
 
-MARGIN = 0.015  # in radii: a face that is less than this in front of a feature does not hide it
+OCCLUSION_MARGIN = 0.015  # in radii: a face that is less than this in front of a feature does not hide it
 
 
 def hidden(points: Doubles, triangles: Doubles) -> Flags:
     """Which of `points` (..., 3) lie behind a triangle, looking along z."""
     listed = np.ascontiguousarray(points.reshape(-1, 3))
     side, flags = math.isqrt(len(listed)) + 1, np.empty(len(listed), bool)
-    hide(listed, np.ascontiguousarray(triangles), np.empty((side, side), np.int64), np.empty(len(listed), int), flags)
+    mark_occluded(
+        listed, np.ascontiguousarray(triangles), np.empty((side, side), np.int64), np.empty(len(listed), int), flags
+    )
     return flags.reshape(points.shape[:-1])
 
 
-def shown_table(ends: Doubles, faces: Doubles) -> NDArray[np.uint8]:
+def visibility_table(ends: Doubles, faces: Doubles) -> NDArray[np.uint8]:
     """For each direction of sight and each feature, its longest stretch in sight, in stations.
 
     A feature's own line of sight decides, so the table holds under perspective too, from outside the model's hull.
     """
     if not len(faces):
         return np.empty((0, len(ends), 2), np.uint8)
-    stations, corners = _stations(ends, STATIONS).reshape(-1, 3), faces.reshape(-1, 3)
+    samples, corners = _edge_samples(ends, EDGE_SAMPLES).reshape(-1, 3), faces.reshape(-1, 3)
     runs = []
-    for turn in facing(_directions()):
-        behind = hidden(stations @ turn.T - [0, 0, MARGIN], (corners @ turn.T).reshape(-1, 3, 3))
-        runs.append(_longest_runs(~behind.reshape(-1, STATIONS)))
+    for rotation in rotations_facing(_directions()):
+        behind = hidden(samples @ rotation.T - [0, 0, OCCLUSION_MARGIN], (corners @ rotation.T).reshape(-1, 3, 3))
+        runs.append(_longest_runs(~behind.reshape(-1, EDGE_SAMPLES)))
     return np.array(runs, np.uint8)
 
 
 def edges_in_sight(solid: Solid, matrix: Doubles, perspective: bool = True) -> Doubles:
     """The stretches (n, 2, 3) of the edges that the camera sees, in its frame."""
     steps, edges = 100, moved(solid.edges, matrix)
-    shown = in_sight(_stations(edges, steps), solid, matrix, perspective)
-    edge, station = np.nonzero(np.diff(shown, prepend=False, append=False))
+    visible = in_sight(_edge_samples(edges, steps), solid, matrix, perspective)
+    edge, station = np.nonzero(np.diff(visible, prepend=False, append=False))
     return np.asarray(edges[edge, 0] + (station / steps)[:, None] * np.diff(edges[edge], axis=1)[:, 0]).reshape(
         -1, 2, 3
     )
@@ -52,7 +54,7 @@ def edges_in_sight(solid: Solid, matrix: Doubles, perspective: bool = True) -> D
 
 def in_sight(points: Doubles, solid: Solid, matrix: Doubles, perspective: bool = True) -> Flags:
     """For points (..., 3) in the camera's frame."""
-    faces, margin = moved(solid.faces, matrix), MARGIN * solid.radius
+    faces, margin = moved(solid.faces, matrix), OCCLUSION_MARGIN * solid.radius
     if not perspective:
         return ~hidden(points - [0, 0, margin], faces)
     ahead = points[..., 2] > 2 * margin
@@ -65,19 +67,19 @@ def _flattened(points: Doubles) -> Doubles:
     return np.concatenate([points[..., :2], np.full_like(points[..., 2:], -1)], axis=-1) / points[..., 2:]
 
 
-def _stations(ends: Doubles, count: int) -> Doubles:
+def _edge_samples(ends: Doubles, count: int) -> Doubles:
     return np.asarray(ends[:, :1] + ((np.arange(count) + 0.5) / count)[:, None] * np.diff(ends, axis=1))
 
 
 def _directions() -> Doubles:
     """In the order in which the kernels look them up."""
-    steps = (np.arange(SIDE) + 0.5) * 2 / SIDE - 1
+    steps = (np.arange(CUBE_SIDE) + 0.5) * 2 / CUBE_SIDE - 1
     faces = np.stack(np.meshgrid([1.0, -1.0], steps, steps, indexing="ij"), axis=-1).reshape(-1, 3)
     return unit(np.concatenate([np.roll(faces, axis, axis=1) for axis in range(3)]))
 
 
-def _longest_runs(shown: Flags) -> NDArray[np.int64]:
-    after = np.arange(1, shown.shape[1] + 1)
-    lengths = after - np.maximum.accumulate(np.where(shown, 0, after), axis=1)
+def _longest_runs(visible: Flags) -> NDArray[np.int64]:
+    after = np.arange(1, visible.shape[1] + 1)
+    lengths = after - np.maximum.accumulate(np.where(visible, 0, after), axis=1)
     stops = lengths.argmax(axis=1) + 1
     return np.column_stack([stops - lengths.max(axis=1), stops])

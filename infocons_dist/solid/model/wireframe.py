@@ -16,10 +16,10 @@ from infocons_dist.errors import InputError
 from infocons_dist.files.meshes import Mesh
 from infocons_dist.solid.geometry.vectors import norms, unit
 
-SHARP = np.cos(np.radians(25))  # faces that bend less are one surface, and edges that bend less make no corner
-STRAIGHT = np.cos(np.radians(0.5))
+SHARP_COSINE = np.cos(np.radians(25))  # faces that bend less are one surface, and edges that bend less make no corner
+STRAIGHT_COSINE = np.cos(np.radians(0.5))
 MAX_OPEN_SIDES = 20_000
-WELD = 1e-5  # of the mesh's size
+WELD_TOLERANCE = 1e-5  # of the mesh's size
 
 
 class Wireframe(NamedTuple):
@@ -37,14 +37,14 @@ class _Sides(NamedTuple):
 
 
 def wireframe_of(mesh: Mesh) -> Wireframe:
-    tolerance = WELD * float(np.ptp(mesh.vertices, axis=0).max())
+    tolerance = WELD_TOLERANCE * float(np.ptp(mesh.vertices, axis=0).max())
     vertices, triangles = _welded(mesh, tolerance)
     sides = _split_at_junctions(_sides_of(vertices, triangles), vertices, tolerance)
     ends, first, second = _paired(sides.ends)
     bend = np.where(second < 0, 0, np.einsum("ij,ij->i", sides.inward[first], sides.inward[second]))
     hinges = np.column_stack([sides.triangle[first], sides.triangle[second]])
     faces = _without_folds(vertices, triangles, hinges[np.abs(bend) > 0.999], hinges[bend > 0.999, 0])
-    corners, edges = _joined(vertices, ends[(bend > -SHARP) & (bend <= 0.999)])
+    corners, edges = _joined(vertices, ends[(bend > -SHARP_COSINE) & (bend <= 0.999)])
     return Wireframe(vertices[corners], vertices[edges], faces)
 
 
@@ -121,9 +121,9 @@ def _filled(outline: Doubles) -> Doubles:
     x = (outline * across).sum(axis=2)
     triangles = [np.empty((0, 3, 3))]
     for left, right in pairwise(np.unique(x)):
-        crossing = (x.min(axis=1) <= left) & (x.max(axis=1) >= right)
-        shares = ([left, right] - x[crossing, :1]) / np.diff(x[crossing])
-        cuts = outline[crossing, :1] + shares[..., None] * np.diff(outline[crossing], axis=1)
+        spanning = (x.min(axis=1) <= left) & (x.max(axis=1) >= right)
+        shares = ([left, right] - x[spanning, :1]) / np.diff(x[spanning])
+        cuts = outline[spanning, :1] + shares[..., None] * np.diff(outline[spanning], axis=1)
         quads = cuts[np.argsort(cuts.sum(axis=1) @ up)].reshape(-1, 4, 3)
         triangles += [quads[:, :3], quads[:, 1:]]
     return np.concatenate(triangles)
@@ -135,7 +135,7 @@ def _joined(vertices: Doubles, edges: Indices) -> tuple[Indices, Indices]:
     outward = unit(vertices[edges[:, ::-1].ravel()] - vertices[ends])
     at, first, second = _paired(ends[:, None])
     bend = np.where(second < 0, 1, np.einsum("ij,ij->i", outward[first], outward[second]))
-    through = np.column_stack([first, second])[bend < -STRAIGHT]
+    through = np.column_stack([first, second])[bend < -STRAIGHT_COSINE]
     chain = _groups(len(edges), through // 2)
     tips = np.setdiff1d(np.arange(len(ends)), through)
-    return at[bend > -SHARP, 0], ends[tips[np.argsort(chain[tips // 2], kind="stable")]].reshape(-1, 2)
+    return at[bend > -SHARP_COSINE, 0], ends[tips[np.argsort(chain[tips // 2], kind="stable")]].reshape(-1, 2)

@@ -10,8 +10,8 @@ from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.solid.geometry.vectors import lengths_of, norms
 
 NEIGHBOURS = 12
-TAIL = 2.0  # the share of segments longer than l falls as l to minus this power
-ALIGNED = 0.08  # radians within which segments count as parallel
+LENGTH_EXPONENT = 2.0  # the share of segments longer than l falls as l to minus this power
+PARALLEL_ANGLE = 0.08  # radians within which segments count as parallel
 
 
 def point_intensity(points: Doubles, saliences: Doubles, area: float) -> Doubles:
@@ -35,9 +35,11 @@ def segment_intensity(segments: Doubles, area: float) -> tuple[Doubles, Doubles]
         own, peers = floors == floor, floors >= floor
         density, nearest = _around(middles[own], middles[peers], area)
         sines = np.sin(angles[peers][nearest] - angles[own, None])
-        parallel = np.exp(-((sines / ALIGNED) ** 2) / 2).sum(axis=1) / (np.sqrt(2 * np.pi) * ALIGNED)
+        parallel = np.exp(-((sines / PARALLEL_ANGLE) ** 2) / 2).sum(axis=1) / (np.sqrt(2 * np.pi) * PARALLEL_ANGLE)
         oriented[own] = density * (parallel + NEIGHBOURS / np.pi) / (nearest.shape[1] + NEIGHBOURS)
-    return oriented * TAIL * floors**TAIL / lengths ** (TAIL + 2), oriented * 2 * floors
+    return oriented * LENGTH_EXPONENT * floors**LENGTH_EXPONENT / lengths ** (
+        LENGTH_EXPONENT + 2
+    ), oriented * 2 * floors
 
 
 def _around(places: Doubles, among: Doubles, area: float) -> tuple[Doubles, Indices]:

@@ -10,12 +10,12 @@ from scipy.spatial import KDTree
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.errors import InputError
 from infocons_dist.solid.geometry.vectors import lengths_of, unit
-from infocons_dist.solid.scene.features import MAX_FEATURES, Features
+from infocons_dist.solid.scene.features import MAX_VIEW_FEATURES, Features
 
-SHORTEST = 10.0  # pixels
-PIXELS_FOR_A_CORNER = 1200
-LONGEST_SIDE = 32_000  # of an image; OpenCV's resampling ends there
-_FAINTEST = 1.4  # grey levels of noise in the gradient, of 255
+MIN_SEGMENT_LENGTH = 10.0  # pixels
+PIXELS_PER_CORNER = 1200
+MAX_IMAGE_SIDE = 32_000  # of an image; OpenCV's resampling ends there
+_GRADIENT_NOISE = 1.4  # grey levels of noise in the gradient, of 255
 _SCALE = 0.8  # the detector shrinks the image to this, against staircase edges
 
 
@@ -29,7 +29,7 @@ def segment(image: NDArray[Any], corners: bool = True, ordered: bool = False) ->
     """The straight edges of a grey or colour image, and the corners at which they meet; if asked, in contour order."""
     grey = _grey(image)
     segments = _segments(grey)
-    most = min(max(grey.size // PIXELS_FOR_A_CORNER, 100), MAX_FEATURES // 2)
+    most = min(max(grey.size // PIXELS_PER_CORNER, 100), MAX_VIEW_FEATURES // 2)
     points, saliences, tails = (column[:most] for column in corners_of(segments if corners else segments[:0]))
     if ordered:
         order = _contour_order(points[:, None], tails)
@@ -43,8 +43,8 @@ def check_image(image: NDArray[Any]) -> None:
             "a scene must be Features, a path, or an image of real numbers with shape (height, width) or "
             f"(height, width, 1 to 4), not {image.dtype} with shape {image.shape}"
         )
-    if max(image.shape) > LONGEST_SIDE:
-        raise InputError(f"an image side of {max(image.shape):,} pixels is over the limit of {LONGEST_SIDE:,}")
+    if max(image.shape) > MAX_IMAGE_SIDE:
+        raise InputError(f"an image side of {max(image.shape):,} pixels is over the limit of {MAX_IMAGE_SIDE:,}")
 
 
 def _grey(image: NDArray[Any]) -> NDArray[np.uint8]:
@@ -62,12 +62,12 @@ def _grey(image: NDArray[Any]) -> NDArray[np.uint8]:
 def _segments(grey: NDArray[np.uint8]) -> Doubles:
     found: Any = None
     if min(grey.shape) >= 4:
-        found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, _SCALE, 0.6, _FAINTEST).detect(grey)[0]
+        found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, _SCALE, 0.6, _GRADIENT_NOISE).detect(grey)[0]
     if found is None:
         return np.empty((0, 2, 2))
     segments = found.reshape(-1, 2, 2).astype(float) + (1 / _SCALE - 1) / 2  # it scales about a pixel's corner
-    longest = np.argsort(-lengths_of(segments), kind="stable")[: MAX_FEATURES // 2]
-    return np.asarray(segments[longest[lengths_of(segments[longest]) >= SHORTEST]])
+    longest = np.argsort(-lengths_of(segments), kind="stable")[: MAX_VIEW_FEATURES // 2]
+    return np.asarray(segments[longest[lengths_of(segments[longest]) >= MIN_SEGMENT_LENGTH]])
 
 
 def _meeting_ends(segments: Doubles, within: float) -> tuple[Indices, Indices]:
@@ -77,7 +77,7 @@ def _meeting_ends(segments: Doubles, within: float) -> tuple[Indices, Indices]:
     return first[apart], second[apart]
 
 
-def _wedge(a: Doubles, b: Doubles) -> Doubles:
+def _cross_2d(a: Doubles, b: Doubles) -> Doubles:
     return a[:, 0] * b[:, 1] - a[:, 1] * b[:, 0]
 
 
@@ -88,10 +88,10 @@ def corners_of(segments: Doubles, reach: float = 0.4) -> Corners:
     """
     tips, outward = segments.reshape(-1, 2), unit((segments - segments[:, ::-1]).reshape(-1, 2))
     first, second = _meeting_ends(segments, 10 + 60 * reach)
-    sine = _wedge(outward[first], outward[second])
+    sine = _cross_2d(outward[first], outward[second])
     angled = np.abs(sine) > 0.15
     first, second, sine = first[angled], second[angled], sine[angled]
-    beyond = np.array([_wedge(tips[second] - tips[first], outward[other]) / sine for other in (second, first)])
+    beyond = np.array([_cross_2d(tips[second] - tips[first], outward[other]) / sine for other in (second, first)])
     arms = lengths_of(segments)[np.array([first, second]) // 2]
     saliences = (np.sqrt(arms.prod(axis=0) * np.abs(sine)) / (1 + np.abs(beyond).sum(axis=0) / 10)) ** 2.5
     order = np.argsort(-saliences, kind="stable")
@@ -103,7 +103,7 @@ def corners_of(segments: Doubles, reach: float = 0.4) -> Corners:
     return Corners(corners[kept], saliences[order[kept]], tails)
 
 
-def mended(segments: Doubles) -> Doubles:
+def merged_collinear(segments: Doubles) -> Doubles:
     """The longer segments that fragments on one line would make: of two, and of up to four."""
     joined = _bridged(segments)
     return np.concatenate([joined, _bridged(np.concatenate([segments, joined]), len(segments))])
@@ -122,7 +122,7 @@ def _bridged(segments: Doubles, one_from: int = 0) -> Doubles:
     )
     along = unit(tails[second] - tails[first])
     gap = np.einsum("ij,ij->i", tips[second] - tips[first], along)
-    kink = np.maximum(*(np.abs(_wedge(tips[end] - tails[first], along)) for end in (first, second)))
+    kink = np.maximum(*(np.abs(_cross_2d(tips[end] - tails[first], along)) for end in (first, second)))
     fits = (kink < 1.5) & (gap > -3) & (gap < (lengths[first] + lengths[second]) / 2)
     return np.stack([tails[first[fits]], tails[second[fits]]], axis=1)
 

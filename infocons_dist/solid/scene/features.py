@@ -11,7 +11,7 @@ from infocons_dist.errors import InputError
 from infocons_dist.files.features import read_features
 from infocons_dist.solid.geometry.checks import checked, checked_size
 
-MAX_FEATURES = 20_000
+MAX_VIEW_FEATURES = 20_000
 
 
 class Features:
@@ -35,8 +35,8 @@ class Features:
         self.saliences = checked("saliences", np.ones(count) if saliences is None else saliences, count)
         if (self.saliences <= 0).any():
             raise InputError("saliences must be above 0")
-        if len(self) > MAX_FEATURES:
-            raise InputError(f"{len(self):,} features are over the limit of {MAX_FEATURES:,}; keep the strongest")
+        if len(self) > MAX_VIEW_FEATURES:
+            raise InputError(f"{len(self):,} features are over the limit of {MAX_VIEW_FEATURES:,}; keep the strongest")
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:

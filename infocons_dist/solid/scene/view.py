@@ -21,21 +21,21 @@ from infocons_dist.solid.geometry.checks import checked
 from infocons_dist.solid.geometry.vectors import lengths_of
 from infocons_dist.solid.kernels.associate import Observed
 from infocons_dist.solid.scene.clutter_intensity import point_intensity, segment_intensity
-from infocons_dist.solid.scene.extract import SHORTEST, check_image, segment
+from infocons_dist.solid.scene.extract import MIN_SEGMENT_LENGTH, check_image, segment
 from infocons_dist.solid.scene.features import Features
 
-Picture = Features | NDArray[Any]
+ViewInput = Features | NDArray[Any]
 
 END_NOISE = 1.3  # pixels by which a segment's end is less sure along it than across
-LONG_LENS = 1e6  # an orthographic camera is searched as a pinhole this many model radii away
-EVERYWHERE = checked("frame", [-1e9, -1e9, 1e9, 1e9], 4)
+ORTHOGRAPHIC_DISTANCE = 1e6  # an orthographic camera is searched as a pinhole this many model radii away
+UNBOUNDED_FRAME = checked("frame", [-1e9, -1e9, 1e9, 1e9], 4)
 
 
-def read_picture(scene: Any, camera: Camera) -> Picture:
+def read_view_input(scene: Any, camera: Camera) -> ViewInput:
     if isinstance(scene, str | PathLike):
-        picture = Features.load(scene) if has_feature_suffix(name_of(scene)) else read_image(scene)
+        view_input = Features.load(scene) if has_feature_suffix(name_of(scene)) else read_image(scene)
         try:
-            return read_picture(picture, camera)
+            return read_view_input(view_input, camera)
         except InputError as error:
             raise InputError(f"{scene}: {error}") from None
     if not isinstance(scene, Features):
@@ -54,9 +54,9 @@ def _as_array(scene: Any) -> NDArray[Any]:
         raise InputError("a scene must be Features, a path or an image; several views need a Rig") from None
 
 
-def features_in(picture: Picture, corners: bool, ordered: bool) -> Features:
+def features_in(view_input: ViewInput, corners: bool, ordered: bool) -> Features:
     """An image's features, if need be in contour order. Features that are given stay in their own."""
-    return picture if isinstance(picture, Features) else segment(picture, corners, ordered)
+    return view_input if isinstance(view_input, Features) else segment(view_input, corners, ordered)
 
 
 class View:
@@ -67,21 +67,23 @@ class View:
 
     def __init__(self, features: Features, camera: Camera, focal: float, noises: tuple[float, ...]) -> None:
         self.focal, self.noises, noise = focal, noises, noises[0]
-        points, segments = camera.straighten(features.points), camera.straighten(features.segments)
+        points, segments = camera.undistort(features.points), camera.undistort(features.segments)
         kept, segments = _usable(points), segments[lengths_of(segments) >= 1]
         self.points, self.segments = points[kept], segments[_usable(segments)]
         ends = np.concatenate([np.tile(self.points, 2), self.segments.reshape(-1, 4)])
         size = features.size or camera.size
-        frame = EVERYWHERE if size is None else _frame(camera, size)
+        frame = UNBOUNDED_FRAME if size is None else _frame(camera, size)
         self.area = _area(ends.reshape(-1, 2) if size is None else frame.reshape(2, 2))
         self.saliences = features.saliences[kept]
-        self.point_crowding = point_intensity(self.points, self.saliences, self.area)
-        intensity, self.segment_crowding = segment_intensity(self.segments, self.area)
+        self.point_clutter = point_intensity(self.points, self.saliences, self.area)
+        intensity, self.segment_clutter = segment_intensity(self.segments, self.area)
         planes = np.concatenate([ends.T.ravel(), np.zeros(MAX_LANES)], dtype=np.float32)
-        sparsity = 1 / np.concatenate([self.point_crowding, intensity])
-        shortest = float(np.clip(lengths_of(self.segments).min(initial=np.inf), SHORTEST / 2, 3 * SHORTEST))
+        inverse_clutter = 1 / np.concatenate([self.point_clutter, intensity])
+        shortest = float(
+            np.clip(lengths_of(self.segments).min(initial=np.inf), MIN_SEGMENT_LENGTH / 2, 3 * MIN_SEGMENT_LENGTH)
+        )
         self.observed = frozen(
-            Observed(ends, len(self.points), planes, sparsity, frame, focal, noise, END_NOISE + noise, shortest)
+            Observed(ends, len(self.points), planes, inverse_clutter, frame, focal, noise, END_NOISE + noise, shortest)
         )
 
     def with_noise(self, noise: float) -> "View":
@@ -89,15 +91,15 @@ class View:
         view.observed = self.observed._replace(noise=noise, end_noise=END_NOISE + noise)
         return view
 
-    def charted(self, pixels: Doubles) -> Doubles:
+    def to_stereographic(self, pixels: Doubles) -> Doubles:
         """In the stereographic chart, which keeps angles, and lengths at the axis."""
         rays = np.sqrt(self.focal**2 + (pixels**2).sum(axis=-1, keepdims=True))
         return np.asarray(pixels * (2 * self.focal / (self.focal + rays)))
 
     @cached_property
-    def chart(self) -> Doubles:
+    def stereographic(self) -> Doubles:
         """All features (m, 4), the points first."""
-        return self.charted(self.observed.ends.reshape(-1, 2, 2)).reshape(-1, 4)
+        return self.to_stereographic(self.observed.ends.reshape(-1, 2, 2)).reshape(-1, 4)
 
 
 def _usable(features: Doubles) -> Indices:
@@ -110,7 +112,7 @@ def _usable(features: Doubles) -> Indices:
 
 def _frame(camera: Camera, size: tuple[int, int]) -> Doubles:
     shares = np.stack(np.meshgrid(*[np.linspace(0, 1, 3)] * 2), axis=-1).reshape(-1, 2)
-    border = camera.straighten(shares * size - 0.5)
+    border = camera.undistort(shares * size - 0.5)
     return np.concatenate([border.min(axis=0), border.max(axis=0)])
 
 

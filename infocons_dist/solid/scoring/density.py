@@ -7,19 +7,19 @@ import numpy as np
 
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.compiled.jit import frozen
-from infocons_dist.solid.kernels.associate import Links, Observed, link
-from infocons_dist.solid.kernels.em_step import slopes_of
+from infocons_dist.solid.kernels.associate import Correspondences, Observed, associate
+from infocons_dist.solid.kernels.em_step import pose_jacobians
 from infocons_dist.solid.kernels.forward_backward import forward_backward
-from infocons_dist.solid.kernels.project import COLUMNS, Shape
+from infocons_dist.solid.kernels.project import COLUMNS, ModelFeatures
 
-MAX_FROM_A_SEGMENT = 9.0  # nats
-FRAGMENTS_COUNT = 0.4
+MAX_SEGMENT_GAIN = 9.0  # nats
+FRAGMENT_CREDIT = 0.4
 
 
-def room_for_links(shape: Shape, seen: Observed) -> Links:
-    count = 16 * (len(shape.ends) + len(seen.ends))
-    return Links(
-        np.empty((len(shape.ends), COLUMNS)), np.empty((count, 2), np.int64), np.empty(count), np.empty((count, 4, 5))
+def empty_correspondences(model: ModelFeatures, seen: Observed) -> Correspondences:
+    count = 16 * (len(model.ends) + len(seen.ends))
+    return Correspondences(
+        np.empty((len(model.ends), COLUMNS)), np.empty((count, 2), np.int64), np.empty(count), np.empty((count, 4, 5))
     )
 
 
@@ -31,78 +31,89 @@ class Density:
     """
 
     def __init__(
-        self, shape: Shape, seen: Observed, pose: Doubles, affinities: Doubles | None = None, blur: float = 0.0
+        self, model: ModelFeatures, seen: Observed, pose: Doubles, affinities: Doubles | None = None, blur: float = 0.0
     ) -> None:
-        self._shape, self._seen, self._pose, self._affinities = shape, seen, np.ascontiguousarray(pose), affinities
-        links = room_for_links(shape, seen)
-        count, self.expected = link(frozen(shape), seen, self._pose, blur**2, links)
-        order = np.argsort(links.pairs[:count, 0], kind="stable")
-        self.links = Links(links.placed, links.pairs[order], links.ratios[order], links.rows[order])
-        self.features, self.models = self.links.pairs.T.copy()
-        self.links.rows[self.models < shape.points, 2:] = 0
+        self._model, self._seen, self._pose, self._affinities = model, seen, np.ascontiguousarray(pose), affinities
+        correspondences = empty_correspondences(model, seen)
+        count, self.expected = associate(frozen(model), seen, self._pose, blur**2, correspondences)
+        order = np.argsort(correspondences.pairs[:count, 0], kind="stable")
+        self.correspondences = Correspondences(
+            correspondences.projected,
+            correspondences.pairs[order],
+            correspondences.ratios[order],
+            correspondences.rows[order],
+        )
+        self.features, self.model_indices = self.correspondences.pairs.T.copy()
+        self.correspondences.rows[self.model_indices < model.points, 2:] = 0
         self._forward, self._backward, self._scales = self._summed_out()
         self.responsibilities = self._forward * self._backward
         self.gains = np.log(self._scales)
         self.score = float(self.gains.sum() - self.expected)
 
     @property
-    def cautious_score(self) -> float:
+    def discounted_score(self) -> float:
         """The score, less what real clutter gives more easily than independent features would.
 
         Points come in clumps and segments in rows, so what one model feature gains from several is discounted. A few
         long segments often meet as a box's edges do, so one alone is worth only so much.
         """
-        is_edge = self.models >= self._shape.points
-        ratios = np.where(is_edge, np.minimum(self.links.ratios, math.exp(MAX_FROM_A_SEGMENT)), self.links.ratios)
-        by_feature, by_model = (np.log1p(np.bincount(side, ratios)).sum() for side in (self.features, self.models))
-        repeated = max(by_feature - by_model, 0) * (1 - FRAGMENTS_COUNT * is_edge.any())
+        is_edge = self.model_indices >= self._model.points
+        ratios = np.where(
+            is_edge, np.minimum(self.correspondences.ratios, math.exp(MAX_SEGMENT_GAIN)), self.correspondences.ratios
+        )
+        by_feature, by_model = (
+            np.log1p(np.bincount(side, ratios)).sum() for side in (self.features, self.model_indices)
+        )
+        repeated = max(by_feature - by_model, 0) * (1 - FRAGMENT_CREDIT * is_edge.any())
         return float(by_feature - repeated - self.expected)
 
     @cached_property
-    def _slopes(self) -> Doubles:
-        slopes = np.zeros((len(self.models), 4, 6))
-        slopes_of(self.links, self._shape.points, self._pose, self._seen.focal, slopes)
-        return slopes
+    def _jacobians(self) -> Doubles:
+        jacobians = np.zeros((len(self.model_indices), 4, 6))
+        pose_jacobians(self.correspondences, self._model.points, self._pose, self._seen.focal, jacobians)
+        return jacobians
 
     @cached_property
-    def _pulls(self) -> Doubles:
-        return np.asarray(np.einsum("kr,kri->ki", self.links.rows[..., 0], self._slopes))
+    def _gradients(self) -> Doubles:
+        return np.asarray(np.einsum("kr,kri->ki", self.correspondences.rows[..., 0], self._jacobians))
 
     @property
     def gradient(self) -> Doubles:
         """By a step of the pose."""
-        return self.responsibilities @ self._pulls
+        return self.responsibilities @ self._gradients
 
     @cached_property
     def curvature(self) -> Doubles:
         """The information if the assignments were known: what EM steps by."""
-        weighted = (self._slopes * np.sqrt(self.responsibilities)[:, None, None]).reshape(-1, 6)
+        weighted = (self._jacobians * np.sqrt(self.responsibilities)[:, None, None]).reshape(-1, 6)
         return weighted.T @ weighted
 
     @property
     def information(self) -> Doubles:
         """`curvature` less what the unknown assignments take away (Louis, 1982), but at least a fifth of it."""
-        weighted = self._pulls * self.responsibilities[:, None]
+        weighted = self._gradients * self.responsibilities[:, None]
         means = np.add.reduceat(weighted, np.flatnonzero(np.diff(self.features, prepend=-1)), axis=0)
         values, vectors = np.linalg.eigh(self.curvature)
         root = vectors * np.sqrt(np.maximum(values, 1e-9))
         whiten = np.linalg.inv(root)
-        lost, axes = np.linalg.eigh(whiten @ (weighted.T @ self._pulls - means.T @ means) @ whiten.T)
+        lost, axes = np.linalg.eigh(whiten @ (weighted.T @ self._gradients - means.T @ means) @ whiten.T)
         return np.asarray(root @ (axes * np.clip(1 - lost, 0.2, 1)) @ (root @ axes).T)
 
-    def successions(self) -> tuple[Indices, Indices, Doubles]:
+    def transition_posteriors(self) -> tuple[Indices, Indices, Doubles]:
         """Model features to which consecutive observed features may both be assigned, and the probability of it."""
         before, now = np.nonzero(self.features[:, None] + 1 == self.features)
-        affinity = 1 if self._affinities is None else self._affinities[self.models[before], self.models[now]]
-        onward = self.links.ratios[now] * self._backward[now] / self._scales[self.features[now]]
-        return self.models[before], self.models[now], self._forward[before] * affinity * onward
+        affinity = (
+            1 if self._affinities is None else self._affinities[self.model_indices[before], self.model_indices[now]]
+        )
+        onward = self.correspondences.ratios[now] * self._backward[now] / self._scales[self.features[now]]
+        return self.model_indices[before], self.model_indices[now], self._forward[before] * affinity * onward
 
     def _summed_out(self) -> tuple[Doubles, Doubles, Doubles]:
-        ratios, count = self.links.ratios, len(self._seen.ends)
+        ratios, count = self.correspondences.ratios, len(self._seen.ends)
         if self._affinities is None:
             scales = np.bincount(self.features, ratios, count).astype(float) + 1
             return ratios / scales[self.features], np.ones_like(ratios), scales
         forward, backward, scales = np.empty_like(ratios), np.empty_like(ratios), np.empty(count)
         starts = np.searchsorted(self.features, np.arange(count + 1))
-        forward_backward(starts, self.models, ratios, self._affinities, forward, backward, scales)
+        forward_backward(starts, self.model_indices, ratios, self._affinities, forward, backward, scales)
         return forward, backward, scales

@@ -14,18 +14,18 @@ import numpy as np
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.solid.geometry.camera import Rig
 from infocons_dist.solid.geometry.vectors import norms
-from infocons_dist.solid.pose import composed, crossing, step_between, stepped
+from infocons_dist.solid.pose import composed, skew_matrix, step_between, stepped
 from infocons_dist.solid.scene.view import View
 from infocons_dist.solid.scoring.density import Density
-from infocons_dist.solid.scoring.prepared_model import Target
+from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
 # With points the bound is loose: chance maxima are rarer by at least this (tests/benchmarks/solid_calibration.py).
 # Segments get no such credit, since real ones line up more often than independent ones would.
 POINT_CREDIT = math.log(100)
-FIXED = 1e-5  # the deviation of what is given exactly, in radii or radians
+EXACT_DEVIATION = 1e-5  # the deviation of what is given exactly, in radii or radians
 
 
-class Maximum(NamedTuple):
+class LocalMaximum(NamedTuple):
     pose: Doubles  # of the target's shape, in the first view
     score: float
     log_posterior: float  # the score, less the priors' penalties
@@ -36,19 +36,19 @@ class Maximum(NamedTuple):
 
 
 class Posterior:
-    def __init__(self, target: Target, views: Sequence[View], rig: Rig | None) -> None:
-        self._target, self._views, self._rig = target, views, rig
-        self.from_first = np.eye(3, 4)[None] if rig is None else rig.from_first / [1, 1, 1, target.solid.radius]
+    def __init__(self, prepared: PreparedModel, views: Sequence[View], rig: Rig | None) -> None:
+        self._prepared, self._views, self._rig = prepared, views, rig
+        self.from_first = np.eye(3, 4)[None] if rig is None else rig.from_first / [1, 1, 1, prepared.solid.radius]
 
-    def drift(self, distance: Doubles | float) -> Doubles:
+    def transfer_error(self, distance: Doubles | float) -> Doubles:
         """How far, in pixels, a pose from one view may miss in another."""
         turn, shift = self._errors
         focal = max(view.focal for view in self._views)
         return np.asarray(1.5 * focal * np.sqrt(turn**2 + (shift**2 + 0.05**2) / np.square(distance)))
 
-    def prior_misfit(self, poses: Doubles) -> Doubles:
+    def prior_penalty(self, poses: Doubles) -> Doubles:
         """Roughly minus the log prior of poses that are still some way from their maxima."""
-        prior, misfit = self._target.prior, np.zeros(len(poses))
+        prior, misfit = self._prepared.prior, np.zeros(len(poses))
         if prior and prior.angle:
             cosines = (self._agreement(poses).max(axis=1) - 1) / 2
             misfit += np.arccos(np.clip(cosines, -1, 1)) ** 2 / (prior.angle**2 + 0.1**2)
@@ -56,95 +56,102 @@ class Posterior:
             misfit += norms(poses[..., 3] - prior.matrix[:, 3]) ** 2 / (prior.position**2 + 0.3**2)
         return misfit / 2
 
-    def maximum(self, pose: Doubles, noise: float) -> Maximum:
+    def maximum(self, pose: Doubles, noise: float) -> LocalMaximum:
         """From a pose that is a maximum of one view's density, with independent assignments."""
-        target = self._target
-        pose = np.column_stack([pose[:, :3] @ target.symmetries[self._agreement(pose[None]).argmax()], pose[:, 3]])
+        prepared = self._prepared
+        pose = np.column_stack([pose[:, :3] @ prepared.symmetries[self._agreement(pose[None]).argmax()], pose[:, 3]])
         poses = composed(self.from_first, pose)
         for blur in self._blurs(pose):
-            densities, (precision, pull, _, _) = self._densities(poses, noise, blur), self._priors(poses)
-            pull += np.concatenate([density.gradient for density in densities])
-            steps = np.linalg.solve(precision + _diagonal([density.curvature for density in densities]), pull)
+            densities, (precision, gradient, _, _) = self._densities(poses, noise, blur), self._priors(poses)
+            gradient += np.concatenate([density.gradient for density in densities])
+            steps = np.linalg.solve(precision + _block_diagonal([density.curvature for density in densities]), gradient)
             poses = stepped(poses, steps.reshape(-1, 6).astype(float))
             distance = norms(poses[0, :, 3])
-            poses[0, :, 3] *= np.clip(distance, target.near, target.far) / distance
-        return self._measured(poses, noise)
+            poses[0, :, 3] *= np.clip(distance, prepared.near, prepared.far) / distance
+        return self._laplace(poses, noise)
 
     def _blurs(self, pose: Doubles) -> list[float]:
         if len(self._views) > 1:
-            return [*float(self.drift(norms(pose[:, 3]))) * np.array([1, 0.6, 0.35, 0.2, 0.1]), 0.0, 0.0]
-        return [0.0] * (0 if self._target.prior is None and self._target.affinities is None else 4)
+            return [*float(self.transfer_error(norms(pose[:, 3]))) * np.array([1, 0.6, 0.35, 0.2, 0.1]), 0.0, 0.0]
+        return [0.0] * (0 if self._prepared.prior is None and self._prepared.affinities is None else 4)
 
-    def _measured(self, poses: Doubles, noise: float) -> Maximum:
+    def _laplace(self, poses: Doubles, noise: float) -> LocalMaximum:
         densities, (precision, _, penalty, log_determinant) = self._densities(poses, noise, 0.0), self._priors(poses)
-        information = precision + _diagonal([density.information for density in densities])
+        information = precision + _block_diagonal([density.information for density in densities])
         occam = (np.linalg.slogdet(information)[1] - log_determinant) / 2
         score, gains = sum(density.score for density in densities), np.concatenate([d.gains for d in densities])
-        log_factor = sum(density.cautious_score for density in densities) - penalty - occam
+        log_factor = sum(density.discounted_score for density in densities) - penalty - occam
         log_factor -= math.log(len(self._views[0].noises))
-        if all((density.models < self._target.shape.points).all() for density in densities):
+        if all((density.model_indices < self._prepared.model.points).all() for density in densities):
             log_factor += POINT_CREDIT
         features = np.flatnonzero(gains > 0.5)
         # Doubtful assignments give the posterior shoulders that its peak does not show, so their loss counts twice.
         inverse = np.linalg.inv(information)[:6].astype(float)
-        covariance = inverse @ (precision + _diagonal([density.curvature for density in densities])) @ inverse.T
-        return Maximum(poses[0], score, score - penalty, float(log_factor), covariance, features, gains[features])
+        covariance = inverse @ (precision + _block_diagonal([density.curvature for density in densities])) @ inverse.T
+        return LocalMaximum(poses[0], score, score - penalty, float(log_factor), covariance, features, gains[features])
 
     def _densities(self, poses: Doubles, noise: float, blur: float) -> list[Density]:
         return [
-            Density(self._target.shape, view.with_noise(noise).observed, pose, self._target.affinities, blur)
+            Density(self._prepared.model, view.with_noise(noise).observed, pose, self._prepared.affinities, blur)
             for view, pose in zip(self._views, poses, strict=True)
         ]
 
     def _agreement(self, poses: Doubles) -> Doubles:
         """The trace of the turn from each pose's symmetric twins to the prior's rotation, or else to none."""
-        prior = self._target.prior
+        prior = self._prepared.prior
         wanted = prior.matrix[:, :3] if prior and prior.angle else np.eye(3)
-        return np.asarray(np.einsum("ij,nik,skj->ns", wanted, poses[..., :3], self._target.symmetries))
+        return np.asarray(np.einsum("ij,nik,skj->ns", wanted, poses[..., :3], self._prepared.symmetries))
 
     @property
     def _errors(self) -> tuple[float, float]:
         rig = self._rig
-        errors = (0.0, 0.0) if rig is None else (rig.angle_error, rig.position_error / self._target.solid.radius)
-        return max(errors[0], FIXED), max(errors[1], FIXED)
+        errors = (0.0, 0.0) if rig is None else (rig.angle_error, rig.position_error / self._prepared.solid.radius)
+        return max(errors[0], EXACT_DEVIATION), max(errors[1], EXACT_DEVIATION)
 
     def _priors(self, poses: Doubles) -> tuple[Doubles, Doubles, float, float]:
         """Of all priors together: precision, gradient, half the squared misfit, and the precision's log determinant."""
-        rows, misses = np.zeros((len(poses), 6, len(poses), 6)), np.zeros((len(poses), 6))
-        rows[0, :, 0], misses[0] = self._pose_prior(poses[0])
+        rows, residuals = np.zeros((len(poses), 6, len(poses), 6)), np.zeros((len(poses), 6))
+        rows[0, :, 0], residuals[0] = self._pose_prior(poses[0])
         turn, shift = self._errors
         for view in range(1, len(poses)):
             # A camera that is turned by a sees the object turned by a, and shifted by a x t.
             whiten = np.diag([1 / shift] * 3 + [1 / turn] * 3)
-            whiten[:3, 3:] = crossing(poses[view, :, 3]) / shift
+            whiten[:3, 3:] = skew_matrix(poses[view, :, 3]) / shift
             rows[view, :, view] = whiten
-            rows[view, :, 0] = -whiten @ _diagonal([self.from_first[view, :, :3]] * 2)
-            misses[view] = whiten @ step_between(poses[view], composed(self.from_first[view], poses[0]))
-        square, miss = rows.reshape(misses.size, -1), misses.ravel()
-        return square.T @ square, square.T @ miss, float(miss @ miss / 2), 2 * float(np.linalg.slogdet(square)[1])
+            rows[view, :, 0] = -whiten @ _block_diagonal([self.from_first[view, :, :3]] * 2)
+            residuals[view] = whiten @ step_between(poses[view], composed(self.from_first[view], poses[0]))
+        square, residual = rows.reshape(residuals.size, -1), residuals.ravel()
+        return (
+            square.T @ square,
+            square.T @ residual,
+            float(residual @ residual / 2),
+            2 * float(np.linalg.slogdet(square)[1]),
+        )
 
     def _pose_prior(self, pose: Doubles) -> tuple[Doubles, Doubles]:
         """Whitened slopes and misses. For a flat prior, a Gaussian of the same density stands in, centred here."""
-        target, view, prior = self._target, self._views[0], self._target.prior
+        prepared, view, prior = self._prepared, self._views[0], self._prepared.prior
         distance = float(norms(pose[:, 3]))
         on_ray = np.outer(pose[:, 3], pose[:, 3]) / distance**2
         across = math.sqrt(view.area) * distance / view.focal
-        deep = max(distance * math.log(target.far / target.near), FIXED)
-        around = (8 * math.pi**2 / len(target.symmetries)) ** (1 / 3)
-        rows = math.sqrt(2 * math.pi) * _diagonal([(np.eye(3) - on_ray) / across + on_ray / deep, np.eye(3) / around])
-        misses = np.zeros(6)
+        deep = max(distance * math.log(prepared.far / prepared.near), EXACT_DEVIATION)
+        around = (8 * math.pi**2 / len(prepared.symmetries)) ** (1 / 3)
+        rows = math.sqrt(2 * math.pi) * _block_diagonal(
+            [(np.eye(3) - on_ray) / across + on_ray / deep, np.eye(3) / around]
+        )
+        residuals = np.zeros(6)
         if prior:
             step = step_between(pose, prior.matrix)
             if prior.position:
-                free = np.eye(3) - on_ray * (deep == FIXED)
-                rows[:3, :3] = free / prior.position + (np.eye(3) - free) / FIXED
-                misses[:3] = free @ step[:3] / prior.position
+                free = np.eye(3) - on_ray * (deep == EXACT_DEVIATION)
+                rows[:3, :3] = free / prior.position + (np.eye(3) - free) / EXACT_DEVIATION
+                residuals[:3] = free @ step[:3] / prior.position
             if prior.angle:
-                rows[3:, 3:], misses[3:] = np.eye(3) / prior.angle, step[3:] / prior.angle
-        return rows, misses
+                rows[3:, 3:], residuals[3:] = np.eye(3) / prior.angle, step[3:] / prior.angle
+        return rows, residuals
 
 
-def _diagonal(blocks: Sequence[Doubles]) -> Doubles:
+def _block_diagonal(blocks: Sequence[Doubles]) -> Doubles:
     size = len(blocks[0])
     matrix = np.zeros((len(blocks), size, len(blocks), size))
     for k, block in enumerate(blocks):
