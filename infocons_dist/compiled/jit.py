@@ -13,6 +13,8 @@ import numpy as np
 from numba import types
 from numba.core import event
 
+from infocons_dist.compiled.simd_float import LANES
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 Arguments = TypeVar("Arguments", bound=tuple[Any, ...])
 
@@ -45,12 +47,16 @@ def _sources(module: Path) -> frozenset[Path]:
 
 @cache
 def _fingerprint(module: Path) -> str:
-    """A hash for the names of a module's kernels. Numba alone would miss a change to a helper in another file."""
-    return hashlib.sha256(b"".join(path.read_bytes() for path in sorted(_sources(module)))).hexdigest()[:12]
+    """A hash of a module's sources and the vector width, for the cached names of its kernels.
+
+    Numba alone would miss a change of width, or to a helper in another file.
+    """
+    sources = b"".join(path.read_bytes() for path in sorted(_sources(module)))
+    return hashlib.sha256(sources + bytes([LANES])).hexdigest()[:12]
 
 
 def kernel(*arguments: Any) -> Callable[[Function], Function]:
-    """A function that Python calls, with these argument types."""
+    """A decorator that compiles a function for Python to call, with these argument types."""
 
     def compile_now(function: Function) -> Function:
         function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename))}"
@@ -61,16 +67,17 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
 
 
 def kernel_helper(function: Function) -> Function:
-    """A function that only kernels call."""
+    """The function, compiled for kernels alone to call."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:
-    """An array argument that may be read-only, as everything from Ray's object store is."""
+    """The type of an array argument that may be read-only, as everything from Ray's object store is."""
     return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C", readonly=True)
 
 
 def writes(dtype: Any, dimensions: int = 1) -> Any:
+    """The type of an array argument that the kernel writes to."""
     return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
 
 

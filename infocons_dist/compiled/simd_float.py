@@ -1,10 +1,14 @@
-"""A row of float32 values that a kernel holds in vector registers and computes with like one number.
+"""SIMD vectors of LANES float32 values, which a kernel holds in registers and computes with like one number.
 
 Numba vectorises plain loops, but it cannot keep a block of sums in registers or sample an image, and those are the
-whole cost of a flat search. LLVM maps the row to whichever vector instructions the processor has.
+whole cost of a flat search. LLVM maps the vector to whichever vector instructions the processor has.
+
+LANES is 32 with AVX-512 and 16 without. Either runs on any processor, so the environment variable INFOCONS_LANES can
+choose the other one, to test it.
 """
 
 import operator
+import os
 from collections.abc import Callable
 from typing import Any, TypeAlias, cast
 
@@ -16,27 +20,30 @@ from numba.extending import intrinsic, models, overload, register_model
 Lanes: TypeAlias = Any
 
 MAX_LANES = 32  # arrays are padded to this, so that prepared data suit every processor
-LANES = MAX_LANES if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16
+_NATIVE_LANES = MAX_LANES if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16
+LANES = int(os.environ.get("INFOCONS_LANES") or _NATIVE_LANES)
+if LANES not in (16, MAX_LANES):
+    raise ValueError(f"INFOCONS_LANES must be 16 or {MAX_LANES}, not {LANES}")
 
 FLOATS = ir.VectorType(ir.FloatType(), LANES)
 INT = ir.IntType(32)
 
 
-class Row(types.Type):  # type: ignore[misc]
-    """Numba's name for an LLVM vector."""
+class Vector(types.Type):  # type: ignore[misc]
+    """The Numba type of an LLVM vector."""
 
     def __init__(self, vector: Any) -> None:
-        super().__init__(f"Row({vector})")
+        super().__init__(f"Vector({vector})")
         self.vector = vector
 
 
-@register_model(Row)
-class _RowModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, row: Row) -> None:
-        super().__init__(manager, row, row.vector)
+@register_model(Vector)
+class _VectorModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: Vector) -> None:
+        super().__init__(manager, kind, kind.vector)
 
 
-FLOAT_ROW = Row(FLOATS)
+FLOAT_VECTOR = Vector(FLOATS)
 
 
 def typed_intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -44,16 +51,18 @@ def typed_intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def indices(values: Any) -> Any:
+    """An LLVM constant vector of these integers, as a shuffle takes."""
     return ir.Constant(ir.VectorType(INT, len(values)), list(values))
 
 
 def repeated(builder: Any, value: Any) -> Any:
+    """An LLVM vector with `value` in every lane."""
     first = builder.insert_element(ir.VectorType(value.type, LANES)(ir.Undefined), value, INT(0))
     return builder.shuffle_vector(first, first, indices([0] * LANES))
 
 
 def _widened(context: Any, builder: Any, value: Any, kind: Any) -> Any:
-    return value if isinstance(kind, Row) else repeated(builder, context.cast(builder, value, kind, types.float32))
+    return value if isinstance(kind, Vector) else repeated(builder, context.cast(builder, value, kind, types.float32))
 
 
 def _llvm(builder: Any, name: str, value: Any) -> Any:
@@ -72,7 +81,7 @@ def _lanewise(emit: Callable[..., Any], *kinds: Any) -> Any:
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return emit(builder, *(_widened(context, builder, *pair) for pair in zip(values, kinds, strict=True)))
 
-    return FLOAT_ROW(*kinds), generate
+    return FLOAT_VECTOR(*kinds), generate
 
 
 def _unary(emit: Callable[..., Any]) -> Callable[..., Lanes]:
@@ -88,10 +97,13 @@ def _choose(builder: Any, a: Any, b: Any, yes: Any, no: Any) -> Any:
 
 
 def _define_operator(name: str, instruction: str) -> None:
-    """Strictly rounded. Where LLVM may fuse operations, a fresh kernel and its cached copy differ in the last bit."""
+    """Overload an arithmetic operator for vectors, with strict rounding.
+
+    Where LLVM may fuse operations, a fresh kernel and its cached copy differ in the last bit.
+    """
     compute = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b))
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
-        overload(function)(lambda a, b: (lambda a, b: compute(a, b)) if FLOAT_ROW in (a, b) else None)
+        overload(function)(lambda a, b: (lambda a, b: compute(a, b)) if FLOAT_VECTOR in (a, b) else None)
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
@@ -108,7 +120,7 @@ where_above = typed_intrinsic(lambda _, a, b, yes, no: _lanewise(_choose, a, b, 
 
 
 @typed_intrinsic
-def total(_: Any, row: Any) -> Any:
+def total(_: Any, vector: Any) -> Any:
     """The sum of the lanes, as float64."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
@@ -118,36 +130,38 @@ def total(_: Any, row: Any) -> Any:
             value = builder.fadd(*halves)
         return builder.fpext(builder.extract_element(value, INT(0)), ir.DoubleType())
 
-    return types.float64(row), generate
+    return types.float64(vector), generate
 
 
-def loader(row: Row) -> Callable[..., Any]:
-    """A function that gives such a row of an array's values, from a flat index on. Unchecked."""
+def loader(kind: Vector) -> Callable[..., Any]:
+    """A function that loads a vector of this kind from an array, from a flat index on, with no bounds check."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.load(_address_of(context, builder, signature.args[0], values[0], values[1], row.vector), align=4)
+        return builder.load(
+            _address_of(context, builder, signature.args[0], values[0], values[1], kind.vector), align=4
+        )
 
-    return typed_intrinsic(lambda _, array, index: (row(array, types.intp), generate))
+    return typed_intrinsic(lambda _, array, index: (kind(array, types.intp), generate))
 
 
-load = loader(FLOAT_ROW)
+load = loader(FLOAT_VECTOR)
 
 
 @typed_intrinsic
-def store(_: Any, array: Any, index: Any, row: Any) -> Any:
-    """The reverse of `load`, for any kind of row."""
+def store(_: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write a vector of any kind to an array, from a flat index on, with no bounds check."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        value = _widened(context, builder, values[2], row)
+        value = _widened(context, builder, values[2], vector)
         builder.store(value, _address_of(context, builder, array, values[0], values[1], value.type), align=4)
         return context.get_dummy_value()
 
-    return types.none(array, types.intp, row), generate
+    return types.none(array, types.intp, vector), generate
 
 
 @typed_intrinsic
 def gather_pairs(_: Any, array: Any, origin: Any, stride: Any, rows: Any, columns: Any) -> Any:
-    """array[origin + rows * stride + columns] and the element after each, from uint8 or 32 bits. Unchecked.
+    """array[origin + rows * stride + columns] and the element after each, from uint8 or 32 bits; no bounds check.
 
     The int32 of an array keep their bits. A pair is one load, several times faster than a gather instruction.
     """
@@ -166,6 +180,6 @@ def gather_pairs(_: Any, array: Any, origin: Any, stride: Any, rows: Any, column
         both = builder.bitcast(pairs, ir.VectorType(element, 2 * LANES))
         sides = [builder.shuffle_vector(both, both, indices(range(side, 2 * LANES, 2))) for side in (0, 1)]
         floats = [side if array.dtype.bitwidth == 32 else builder.uitofp(side, FLOATS) for side in sides]
-        return context.make_tuple(builder, types.UniTuple(FLOAT_ROW, 2), floats)
+        return context.make_tuple(builder, types.UniTuple(FLOAT_VECTOR, 2), floats)
 
-    return types.UniTuple(FLOAT_ROW, 2)(array, types.intp, types.intp, rows, columns), generate
+    return types.UniTuple(FLOAT_VECTOR, 2)(array, types.intp, types.intp, rows, columns), generate

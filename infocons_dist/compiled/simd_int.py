@@ -1,4 +1,4 @@
-"""A row of 32-bit words in vector registers, each a whole number or a pair of 16-bit ones.
+"""SIMD vectors of LANES 32-bit words, each an integer or a pair of 16-bit integers.
 
 Processors multiply and add pairs twice as fast as floats, and the result is the same on all of them.
 """
@@ -10,11 +10,11 @@ from llvmlite import ir
 from numba import types
 
 from infocons_dist.compiled.simd_float import (
-    FLOAT_ROW,
+    FLOAT_VECTOR,
     FLOATS,
     INT,
     LANES,
-    Row,
+    Vector,
     indices,
     loader,
     repeated,
@@ -24,31 +24,31 @@ from infocons_dist.compiled.simd_float import (
 Words: TypeAlias = Any
 
 _WORDS, _HALVES = ir.VectorType(INT, LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
-_WORD_ROW = Row(_WORDS)
+_WORD_VECTOR = Vector(_WORDS)
 
 
 def _operation(emit: Callable[..., Any], result: Any, *kinds: Any) -> Any:
-    """The signature and code of an operation on rows. A whole number stands for equal words."""
+    """The signature and code of an operation on vectors. An integer is broadcast to all lanes."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        rows = [
-            value if isinstance(kind, Row) else repeated(builder, context.cast(builder, value, kind, types.int32))
+        vectors = [
+            value if isinstance(kind, Vector) else repeated(builder, context.cast(builder, value, kind, types.int32))
             for value, kind in zip(values, kinds, strict=True)
         ]
-        out = emit(builder, *rows)
+        out = emit(builder, *vectors)
         return context.make_tuple(builder, result, out) if isinstance(result, types.UniTuple) else out
 
     return result(*kinds), generate
 
 
-def _binary(emit: Callable[..., Any], result: Any = _WORD_ROW) -> Callable[..., Words]:
+def _binary(emit: Callable[..., Any], result: Any = _WORD_VECTOR) -> Callable[..., Words]:
     return typed_intrinsic(lambda _, a, b: _operation(emit, result, a, b))
 
 
 def _on_halves(instruction: str) -> Callable[..., Words]:
     return _binary(
-        lambda builder, *rows: builder.bitcast(
-            getattr(builder, instruction)(*(builder.bitcast(row, _HALVES) for row in rows)), _WORDS
+        lambda builder, *vectors: builder.bitcast(
+            getattr(builder, instruction)(*(builder.bitcast(vector, _HALVES) for vector in vectors)), _WORDS
         )
     )
 
@@ -63,9 +63,9 @@ def _split(builder: Any, bits: Any) -> list[Any]:
 
 
 def _dot(builder: Any, a: Any, b: Any) -> Any:
-    """Spelled the way that LLVM recognises as one instruction."""
+    """The dot product of each two pairs, spelled so that LLVM recognises it as one instruction."""
     products = builder.mul(
-        *(builder.sext(builder.bitcast(row, _HALVES), ir.VectorType(INT, 2 * LANES)) for row in (a, b))
+        *(builder.sext(builder.bitcast(vector, _HALVES), ir.VectorType(INT, 2 * LANES)) for vector in (a, b))
     )
     return builder.add(
         *(builder.shuffle_vector(products, products, indices(range(side, 2 * LANES, 2))) for side in (0, 1))
@@ -76,7 +76,7 @@ def _above(builder: Any, a: Any, b: Any) -> Any:
     return builder.zext(builder.bitcast(builder.icmp_signed(">", a, b), ir.IntType(LANES)), ir.IntType(64))
 
 
-words = typed_intrinsic(lambda _, a: _operation(lambda _, row: row, _WORD_ROW, a))
+words = typed_intrinsic(lambda _, a: _operation(lambda _, vector: vector, _WORD_VECTOR, a))
 plus = _binary(lambda builder, a, b: builder.add(a, b))
 minus = _binary(lambda builder, a, b: builder.sub(a, b))
 shifted = _binary(lambda builder, a, b: builder.ashr(a, b))
@@ -86,7 +86,7 @@ highest = _binary(lambda builder, a, b: builder.select(builder.icmp_signed(">", 
 above = _binary(_above, types.int64)  # a bit for each lane
 
 pair_of = _binary(_joined)
-paired = _binary(lambda builder, *floats: _joined(builder, *(builder.fptosi(row, _WORDS) for row in floats)))
-halves = typed_intrinsic(lambda _, a: _operation(_split, types.UniTuple(FLOAT_ROW, 2), a))  # as floats
+paired = _binary(lambda builder, *floats: _joined(builder, *(builder.fptosi(vector, _WORDS) for vector in floats)))
+halves = typed_intrinsic(lambda _, a: _operation(_split, types.UniTuple(FLOAT_VECTOR, 2), a))  # as floats
 pair_plus, pair_minus, pair_dot = _on_halves("add"), _on_halves("sub"), _binary(_dot)
-load_words = loader(_WORD_ROW)
+load_words = loader(_WORD_VECTOR)

@@ -23,7 +23,7 @@ def _bits_below(_: Any, left: Any, right: Any) -> Any:
 
 
 def _store_whole(_: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """The lanes as int32, from a flat index on. Unchecked."""
+    """The lanes as int32, from a flat index on. No bounds check."""
 
     def generate(context: Any, builder: Any, _: Any, values: Any) -> Any:
         whole = builder.fptosi(values[2], ir.VectorType(ir.IntType(32), LANES))

@@ -18,12 +18,10 @@ from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 from infocons_dist.flat.scoring.false_alarms import NATURAL_OFFSET, NATURAL_WEIGHT, Clutter
 from infocons_dist.imaging.scan import WINDOW
 
-QUICK_SIDE, QUICK_SIDE_IN_COLOUR, CLOSE_SIDE = 12.0, 11.0, 18.5  # samples across an object
-CHEAP, AFFORDABLE = 3000.0, 28000.0  # a close scan's multiplications for each pixel of a scene
-FINEST_CLOSE_STRIDE = (
-    1.2  # scene pixels between samples; at a finer stride the quick scan has seen most of what there is
-)
-SHARED_SPACING = 1.4  # templates whose scans would differ by less than this share one
+QUICK_SIDE, QUICK_SIDE_IN_COLOUR, FINE_SIDE = 12.0, 11.0, 18.5  # samples across an object
+CHEAP, AFFORDABLE = 3000.0, 28000.0  # a fine scan's multiplications for each pixel of a scene
+MIN_FINE_STRIDE = 1.2  # scene pixels between samples; below it the quick scan has seen most of what there is
+MAX_SPACING_RATIO = 1.4  # templates whose scans would differ by less than this share one
 MAX_REPLICAS = 2000  # in a bank
 
 
@@ -46,20 +44,20 @@ class PreparedTemplates:
 
 
 def _scans(samplers: Sequence[TemplateSampler], space: AffineSpace) -> list[list[FilterBank]]:
-    """A quick scan of all sizes and a close one of those that it can afford, or only the close one if that is cheap."""
-    close = list(_banks(samplers, CLOSE_SIDE, space))
-    if _cost(close) <= CHEAP:
-        return [close]
+    """The banks of each scan: a quick one of all sizes, then a fine one of those affordable; or a cheap fine one."""
+    fine = list(_banks(samplers, FINE_SIDE, space))
+    if _cost(fine) <= CHEAP:
+        return [fine]
     colour = any(sampler.channels > 1 for sampler in samplers)
     quick = list(_banks(samplers, QUICK_SIDE_IN_COLOUR if colour else QUICK_SIDE, space))
-    finest, budget = FINEST_CLOSE_STRIDE, max(AFFORDABLE, 1.5 * _cost(quick))
-    while _cost(close := [replace(bank, strides=bank.strides[bank.strides >= finest]) for bank in close]) > budget:
+    finest, budget = MIN_FINE_STRIDE, max(AFFORDABLE, 1.5 * _cost(quick))
+    while _cost(fine := [replace(bank, strides=bank.strides[bank.strides >= finest]) for bank in fine]) > budget:
         finest *= 1.1
-    return [quick, close]
+    return [quick, fine]
 
 
 def _promising(banks: Sequence[FilterBank]) -> float:
-    """The evidence that clutter reaches in one cell of thirty. It keeps a candidate, however many have more."""
+    """The evidence that clutter reaches in one cell of thirty. A candidate with more is kept beyond any quota."""
     trials = math.prod(WINDOW) * max(len(bank.entry_of) for bank in banks)
     return (math.log(30 * trials) + NATURAL_OFFSET) / NATURAL_WEIGHT
 
@@ -81,7 +79,7 @@ def _alike_in_spacing(samplers: Sequence[TemplateSampler], side: float) -> list[
     keys = [(each.channels, each.negatives, each.spacing_for(side) * each.scale[0]) for each in samplers]
     first = (0, False, 0.0)
     for model in sorted(range(len(keys)), key=keys.__getitem__):
-        if keys[model][:2] != first[:2] or keys[model][2] > SHARED_SPACING * first[2]:
+        if keys[model][:2] != first[:2] or keys[model][2] > MAX_SPACING_RATIO * first[2]:
             first = keys[model]
             groups.append({})
         groups[-1][model] = keys[model][2]
@@ -89,14 +87,15 @@ def _alike_in_spacing(samplers: Sequence[TemplateSampler], side: float) -> list[
 
 
 def _in_portions(entries: list[BankEntry]) -> Iterator[list[BankEntry]]:
+    """The entries, split into lists of at most MAX_REPLICAS replicas."""
     portion: list[BankEntry] = []
     room = MAX_REPLICAS
     for entry in entries:
         for start in range(0, len(entry.shapes), MAX_REPLICAS):
-            part = entry._replace(shapes=entry.shapes[start : start + MAX_REPLICAS])
-            if len(part.shapes) > room:
+            piece = entry._replace(shapes=entry.shapes[start : start + MAX_REPLICAS])
+            if len(piece.shapes) > room:
                 yield portion
                 portion, room = [], MAX_REPLICAS
-            portion.append(part)
-            room -= len(part.shapes)
+            portion.append(piece)
+            room -= len(piece.shapes)
     yield portion

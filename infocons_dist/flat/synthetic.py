@@ -63,7 +63,7 @@ def make_scene(
     space: AffineSpace = SPACE,
     noise: float = 3.0,
 ) -> tuple[NDArray[np.uint8], list[Placement]]:
-    """All the steps in one: an 8-bit RGB scene of `shape` (height, width), and the truth about it."""
+    """An 8-bit RGB scene of `shape` (height, width), and the placements of the signs in it."""
     rng = np.random.default_rng(seed)
     placements = place(signs, count, shape, space, rng)
     picture = add_noise(render(clutter(shape, rng), signs, placements), noise, rng)
@@ -95,7 +95,7 @@ def box_of(sign: NDArray[np.uint8], pose: FlatPose) -> tuple[float, ...]:
 
 
 def clutter(shape: tuple[int, int], rng: np.random.Generator) -> NDArray[np.float32]:
-    """RGB in 0..255. Overlapping shapes of all sizes ("dead leaves") have the edges and spectrum of a photograph."""
+    """A "dead leaves" RGB image in 0..255: overlapping shapes of all sizes, with a photograph's edges and spectrum."""
     height, width = shape
     canvas = np.full((height, width, 3), 128, np.uint8)
     count = height * width // 120
@@ -119,7 +119,7 @@ def render(background: NDArray[Any], signs: Signs, placements: Sequence[Placemen
 
 
 def add_noise(picture: NDArray[Any], sigma: float, rng: np.random.Generator) -> NDArray[np.float32]:
-    """White Gaussian noise, independent of the signal: the paper's camera."""
+    """The picture plus white Gaussian noise, independent of the signal: the paper's camera."""
     return np.asarray(picture + sigma * rng.standard_normal(picture.shape, np.float32), np.float32)
 
 

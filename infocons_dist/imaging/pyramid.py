@@ -15,7 +15,7 @@ _NOISE_FLOOR = 0.003  # of the image's standard deviation
 
 
 def octaves_of(colour: NDArray[Any], weights: NDArray[Any] | None, channels: int, skip: int = 0) -> Octaves:
-    """`colour` is (h, w, 1 or 3). Pixels that are not finite or have no weight are missing.
+    """The Gaussian pyramid of an (h, w, 1 or 3) image. Pixels that are not finite or have no weight are missing.
 
     Pixel i of an octave lies on pixel 2i of the one before. The first `skip` octaves are left out.
     """
@@ -37,7 +37,10 @@ def octaves_of(colour: NDArray[Any], weights: NDArray[Any] | None, channels: int
 
 
 def _as_floats(colour: NDArray[Any], weights: NDArray[Any] | None) -> tuple[Floats, NDArray[Any] | None]:
-    """From 0 to 255, whatever the offset and range, so that float32 keeps the detail and its squares stay finite."""
+    """The image as float32 from 0 to 255, and the weights with 0 where it is not finite.
+
+    Without its own offset and range, float32 keeps the detail and its squares stay finite.
+    """
     finite: Any = np.isfinite(colour) if colour.dtype.kind == "f" else np.True_
     if not finite.all():
         weights = finite.all(axis=2) * (np.float32(1) if weights is None else weights)
@@ -81,6 +84,7 @@ def _allocate(planes: list[NDArray[Any]]) -> tuple[NDArray[np.uint8], Floats, ND
 
 
 def _halve(planes: list[NDArray[Any]], octaves: list[NDArray[Any]]) -> None:
+    """Fill in every octave after the first."""
     for index, plane in enumerate(planes):
         for octave in octaves[1:]:
             if plane.dtype == np.uint8:
@@ -91,7 +95,7 @@ def _halve(planes: list[NDArray[Any]], octaves: list[NDArray[Any]]) -> None:
 
 
 def _fill_gaps(octaves: list[Floats]) -> None:
-    """Divide the weights out again. Where there are none, the octave above shows through."""
+    """Divide each octave by its weights, and fill in missing pixels from the next coarser octave."""
     trace = np.float32(1e-4)
     for octave, above in zip(octaves[::-1], [None, *octaves[:0:-1]], strict=True):
         share = 1 / (octave[-1] + trace)

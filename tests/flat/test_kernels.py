@@ -15,8 +15,8 @@ from infocons_dist.flat.model.polar_pose import affines_of, poses_of
 from infocons_dist.flat.sampling.candidates import candidates_of
 from infocons_dist.flat.sampling.template_sampler import BAND, TemplateSampler
 from infocons_dist.imaging.kernels.correlate import SHIFT, TAGS, scan
-from infocons_dist.imaging.kernels.gradient_field import EDGES, UNIT, scene_field, template_fields
-from infocons_dist.imaging.kernels.sample import grid_of, new_work, picture, warp_patches
+from infocons_dist.imaging.kernels.gradient_field import FIELD_PARAMS, UNIT, scene_field, template_fields
+from infocons_dist.imaging.kernels.sample import as_image, grid_of, new_work, warp_patches
 from infocons_dist.imaging.pyramid import octaves_of
 from infocons_dist.search.match import Query
 from tests.flat.scenery import SHIFTS, texture
@@ -39,7 +39,7 @@ def run(kernel, image, affines, params, planes):
     work = new_work(GRID)
     out = np.empty((1, planes, work.shape[1]), np.float32)
     kernel(octaves(image), affines, params, GRID, work, out)
-    return picture(out[0], GRID)
+    return as_image(out[0], GRID)
 
 
 def box(values):
@@ -48,8 +48,8 @@ def box(values):
 
 def field_of(image):
     work, field = new_work(GRID), np.empty((1, new_work(GRID).shape[1]), np.int32)
-    scene_field(octaves(image), UPRIGHT[0], EDGES, GRID, work, new_work(GRID), field)
-    return field, np.ascontiguousarray(picture(field[0], GRID)).view(np.int16).reshape(38, 45, 2).astype(np.int64)
+    scene_field(octaves(image), UPRIGHT[0], FIELD_PARAMS, GRID, work, new_work(GRID), field)
+    return field, np.ascontiguousarray(as_image(field[0], GRID)).view(np.int16).reshape(38, 45, 2).astype(np.int64)
 
 
 def prepared_of(template, space):
@@ -80,10 +80,12 @@ def test_the_band(image):
 @each_image
 def test_the_edge_field(image):
     pixels = image[10:48, 10:55] * 1.0
-    slopes = np.array([ndimage.sobel(pixels, axis) / 8 for axis in (1, 0)])
-    energy = np.pad(np.square(slopes).sum(axis=0)[1:-1, 1:-1], 1)
-    expected = slopes / np.sqrt((energy + box(energy) / 9) / 2 + EDGES.flatness * energy[1:-1, 1:-1].mean() + 1e-9)
-    found = run(template_fields, image, UPRIGHT, EDGES, 3)
+    gradients = np.array([ndimage.sobel(pixels, axis) / 8 for axis in (1, 0)])
+    energy = np.pad(np.square(gradients).sum(axis=0)[1:-1, 1:-1], 1)
+    expected = gradients / np.sqrt(
+        (energy + box(energy) / 9) / 2 + FIELD_PARAMS.flatness * energy[1:-1, 1:-1].mean() + 1e-9
+    )
+    found = run(template_fields, image, UPRIGHT, FIELD_PARAMS, 3)
     assert found[:2, 1:-1, 1:-1] == pytest.approx(expected[:, 1:-1, 1:-1], abs=5e-3)
     # A scene's differs only in what it takes for flat.
     assert np.abs(field_of(image)[1].transpose(2, 0, 1) / UNIT - expected)[:, 1:-1, 1:-1].mean() < 0.02
@@ -147,20 +149,20 @@ def test_the_information_is_the_jacobians_with_gain_blur_coefficient_and_offset_
 def test_score_and_unit_llr(name):
     template = IMAGES[name][10:42, 10:58]
     scene = IMAGES[name] * 1.0
-    scene[10:18, 10:22] = 255 - scene[10:18, 10:22]  # one of the sixteen parts
+    scene[10:18, 10:22] = 255 - scene[10:18, 10:22]  # one of the sixteen blocks
     pyramids, found = prepared_of(template, SHIFTS).pyramids, candidates_of(np.array([[33.5, 25.5, 0, 0, 0, 0]]), 0)
-    pyramids.refine(octaves(scene.astype(np.uint8)), found, pyramids.sharp_levels(found), SCORE_ONLY)
+    pyramids.refine(octaves(scene.astype(np.uint8)), found, pyramids.unfiltered_levels(found), SCORE_ONLY)
     assert found["score"][0] == pytest.approx(
         np.corrcoef(template.ravel(), scene[10:42, 10:58].ravel())[0, 1], abs=1e-4
     )
-    whole, parts, chroma = found["unit_llr"][0, BANDS]
+    whole, blocks, chroma = found["unit_llr"][0, BANDS]
     s, t = (each.reshape(4, 8, 4, 12).swapaxes(1, 2).reshape(16, 96) for each in (scene[10:42, 10:58], template * 1.0))
     s, t = s - s.mean(axis=1, keepdims=True), t - t.mean(axis=1, keepdims=True)
-    cornerness = np.sqrt(pyramids.levels[pyramids.sharp_levels(found)[0]]["cornerness"])[:, None]
+    cornerness = np.sqrt(pyramids.levels[pyramids.unfiltered_levels(found)[0]]["cornerness"])[:, None]
     s, t = s * cornerness, t * cornerness
     energies = np.square(t).sum(axis=1)
     assert whole == pytest.approx(-0.5 * np.log(1 - 0.998 * np.corrcoef(s.ravel(), t.ravel())[0, 1] ** 2), abs=0.01)
-    assert parts == pytest.approx(-0.5 * np.log(1 - 0.998 * 0.97) * (1 - energies[0] / energies.sum()), abs=0.02)
+    assert blocks == pytest.approx(-0.5 * np.log(1 - 0.998 * 0.97) * (1 - energies[0] / energies.sum()), abs=0.02)
     assert chroma == 0
 
 

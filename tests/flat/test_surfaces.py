@@ -3,7 +3,7 @@ import pytest
 
 from infocons_dist.flat import synthetic
 from infocons_dist.flat.analysis import surfaces
-from infocons_dist.flat.analysis.surfaces import Picture
+from infocons_dist.flat.analysis.surfaces import ObjectImage
 from infocons_dist.flat.model.pose import FlatPose
 from infocons_dist.flat.model.template import Template
 
@@ -12,7 +12,7 @@ SIGNS = synthetic.draw_signs(48)
 
 def gaussian(sx, sy):
     y, x = np.indices((65, 65)) - 32
-    return Picture.of(Template(np.exp(-(x**2) / (2 * sx**2) - y**2 / (2 * sy**2))))
+    return ObjectImage.of(Template(np.exp(-(x**2) / (2 * sx**2) - y**2 / (2 * sy**2))))
 
 
 def peak_of(surface):
@@ -40,7 +40,7 @@ def test_weighted_filter_is_the_correlation_coefficient():
     rng = np.random.default_rng(0)
     scene, pattern, inside = 1e4 + rng.random((20, 24, 1)), rng.random((7, 9, 1)), rng.random((7, 9)) > 0.3
     scene[:, 14:] = 1e4
-    values = surfaces.weighted_filter(scene, Picture(pattern * inside[..., None], inside * 1.0, False))
+    values = surfaces.weighted_filter(scene, ObjectImage(pattern * inside[..., None], inside * 1.0, False))
     for top, left in np.ndindex(14, 10):
         window = scene[top : top + 7, left : left + 9, 0]
         assert values[top + 3, left + 4] == pytest.approx(np.corrcoef(window[inside], pattern[inside, 0])[0, 1])

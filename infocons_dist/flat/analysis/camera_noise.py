@@ -50,7 +50,7 @@ class CameraNoise:
 
 
 def measure_noise(frames: Sequence[NDArray[Any]]) -> CameraNoise:
-    """`frames` are three or more pictures of one size, in the order taken. Colour channels are pooled."""
+    """The noise of three or more frames of one size, in the order taken. Colour channels are pooled."""
     pictures, n = _checked(frames), len(frames)
     usable = np.logical_and.reduce([_is_measured(picture) for picture in pictures])
     mean = sum((np.where(usable, picture, 0).astype(np.float64) for picture in pictures), np.zeros(usable.shape)) / n

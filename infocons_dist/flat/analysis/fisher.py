@@ -26,7 +26,7 @@ _MIN_PART = 0.05  # of a parameter in an unseen motion, for it to be undetermine
 
 @dataclass(frozen=True, eq=False)
 class Information:
-    """About the pose parameters `names`, with all others known."""
+    """The Fisher information about the pose parameters `names`, with all others known."""
 
     fisher: NDArray[np.float64]
     energy: float

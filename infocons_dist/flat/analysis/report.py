@@ -13,10 +13,11 @@ from scipy import ndimage
 from scipy.interpolate import CubicSpline
 from scipy.linalg import eigvalsh
 
+from infocons_dist.arrays import Doubles
 from infocons_dist.errors import InputError
 from infocons_dist.flat.analysis import surfaces
 from infocons_dist.flat.analysis.fisher import CONTRACTION, POSITION, ROTATION, Information
-from infocons_dist.flat.analysis.surfaces import UPRIGHT, Ambiguity, Array, Picture, Surface
+from infocons_dist.flat.analysis.surfaces import UPRIGHT, Ambiguity, ObjectImage, Surface
 from infocons_dist.flat.model.pose import FlatPose, centre_of
 from infocons_dist.flat.model.template import Template
 from infocons_dist.flat.synthetic import clutter
@@ -44,8 +45,8 @@ class Analysis:
 
     @cached_property
     def total(self) -> Information:
-        """The paper's case: all six parameters unknown, brightness known, a black background."""
-        return _information(self._picture.values, self._picture.mask, self.noise)
+        """The information in the paper's case: all six parameters unknown, brightness known, a black background."""
+        return _information(self._image.values, self._image.mask, self.noise)
 
     @property
     def position(self) -> Information:
@@ -61,23 +62,23 @@ class Analysis:
 
     @cached_property
     def in_clutter(self) -> Information:
-        """A search's case: gain, offset and background are unknown too, so a masked object's outline tells nothing."""
-        picture = surfaces.searched(self.template)
-        nearest = ndimage.distance_transform_edt(picture.mask == 0, return_distances=False, return_indices=True)
-        return _information(picture.pattern[tuple(nearest)], picture.mask, self.noise, in_clutter=True)
+        """The information when gain, offset and background are unknown too, so that an outline tells nothing."""
+        image = surfaces.searched(self.template)
+        nearest = ndimage.distance_transform_edt(image.mask == 0, return_distances=False, return_indices=True)
+        return _information(image.pattern[tuple(nearest)], image.mask, self.noise, in_clutter=True)
 
     @cached_property
     def edges(self) -> Edges:
-        """What an edge-based method keeps (section 6)."""
-        channels = np.moveaxis(self._picture.values, 2, 0)
+        """The shares of information and area that an edge-based method keeps (section 6)."""
+        channels = np.moveaxis(self._image.values, 2, 0)
         steepness = np.sum([np.sum(_gradient(channel) ** 2, axis=0) for channel in channels], axis=0)
         on_edge = steepness >= EDGE_SLOPE**2 * steepness.max()
-        on_object = on_edge | (self._picture.mask > 0)
+        on_object = on_edge | (self._image.mask > 0)
         return Edges(float(steepness[on_edge].sum() / steepness.sum()), float(on_edge.sum() / on_object.sum()))
 
     @cached_property
     def chance_score(self) -> float:
-        """The best score, over position alone, in a fixed cluttered picture that does not hold the object."""
+        """The best score, over position alone, in a fixed cluttered image that does not hold the object."""
         return float(surfaces.weighted_filter(_clutter(self._small.values.shape[2]), self._small).max())
 
     @cached_property
@@ -98,11 +99,11 @@ class Analysis:
         return found
 
     def autocorrelations(self) -> dict[str, Surface]:
-        """Over position, rotation and contraction (Figs. 1 and 2)."""
+        """The autocorrelations over position, rotation and contraction (Figs. 1 and 2)."""
         return {
-            "position": surfaces.position_autocorrelation(self._picture),
-            "rotation": surfaces.rotation_autocorrelation(self._picture),
-            "contraction": surfaces.contraction_autocorrelation(self._picture),
+            "position": surfaces.position_autocorrelation(self._image),
+            "rotation": surfaces.rotation_autocorrelation(self._image),
+            "contraction": surfaces.contraction_autocorrelation(self._image),
         }
 
     def ambiguity(self, scene: NDArray[Any], pose: FlatPose = UPRIGHT) -> Ambiguity:
@@ -124,15 +125,15 @@ class Analysis:
         }
 
     @cached_property
-    def _picture(self) -> Picture:
-        return Picture.of(self.template)
+    def _image(self) -> ObjectImage:
+        return ObjectImage.of(self.template)
 
     @cached_property
-    def _small(self) -> Picture:
+    def _small(self) -> ObjectImage:
         return surfaces.searched(self.template).reduced(_CHECKED_SIDE)
 
     def _symmetry_order(self) -> float:
-        """How many equal turns, about any point, give the same picture."""
+        """How many equal turns, about any point, give the same image."""
         own = self._small
         turned = {order: own.posed(UPRIGHT._replace(rotation=360 / order)) for order in range(2, 13)}
         scores = {order: surfaces.weighted_filter(own.pattern, turn, own.mask).max() for order, turn in turned.items()}
@@ -145,19 +146,19 @@ class Analysis:
 
 
 def analyze(template: Template, noise: float | None = None, width: float | None = None) -> Analysis:
-    """`noise` is in the template's own units, by default 1 % of its brightest value.
+    """The template's analysis. `noise` is in its own units, by default 1 % of its brightest value.
 
     `width` first resamples the object to the width, in pixels, that it will have in the scenes.
     """
     template = template if width is None else _resampled(template, width)
-    brightest = float(np.abs(Picture.of(template).values).max())
+    brightest = float(np.abs(ObjectImage.of(template).values).max())
     if noise is not None and not 1e-9 * brightest < noise < 1e9 * brightest:
         raise InputError(f"noise must be above 0, and in the units of pixels that reach {brightest:g}, not {noise:g}")
     return Analysis(template, float(noise or 0.01 * brightest))
 
 
 def rank(analyses: Iterable[Analysis]) -> list[Analysis]:
-    """The most complex first (Fig. 3). A round object's total complexity is 0; then position decides."""
+    """The analyses, most complex first (Fig. 3). A round object's total complexity is 0; then position decides."""
     return sorted(analyses, key=lambda one: (-one.total.complexity, -one.position.complexity, one.template.label))
 
 
@@ -176,7 +177,7 @@ def _resampled(template: Template, width: float) -> Template:
     )
 
 
-def _information(values: Array, mask: Array, noise: float, in_clutter: bool = False) -> Information:
+def _information(values: Doubles, mask: Doubles, noise: float, in_clutter: bool = False) -> Information:
     weights, counted = (mask, mask) if in_clutter else (None, np.ones_like(mask))
     if in_clutter:
         values = values - np.tensordot(mask, values, 2) / mask.sum()
@@ -185,14 +186,14 @@ def _information(values: Array, mask: Array, noise: float, in_clutter: bool = Fa
     motion = np.tensordot(flows * mask, flows, ([1, 2, 3], [1, 2, 3])) / mask.sum()
     fisher = _fisher(values, flows, weights)
     visibility = fisher / eigvalsh(fisher, motion)[-1]
-    if _is_round(Picture(smooth * counted[..., None], counted, False)):
+    if _is_round(ObjectImage(smooth * counted[..., None], counted, False)):
         visibility[2, :] = visibility[:, 2] = 0  # all that would tell its rotation is the pixel grid
     energy = float(np.sum(values**2 * counted[..., None]))
     return Information(fisher / noise**2, energy, float(mask.sum()), noise, visibility, motion)
 
 
-def _is_round(picture: Picture) -> bool:
-    own = picture.reduced(_CHECKED_SIDE)
+def _is_round(image: ObjectImage) -> bool:
+    own = image.reduced(_CHECKED_SIDE)
     for angle in (25, 70, 160):
         turned = own.posed(UPRIGHT._replace(rotation=angle), own.mask.shape)
         both = np.minimum(own.mask, turned.mask) > 0.5
@@ -203,21 +204,21 @@ def _is_round(picture: Picture) -> bool:
     return True
 
 
-def _flows(shape: tuple[int, ...]) -> Array:
+def _flows(shape: tuple[int, ...]) -> Doubles:
     """How each pose parameter moves the template's coordinates under each pixel, at the upright pose: (6, 2, h, w)."""
     y, x = np.indices(shape) - centre_of(shape)[::-1, None, None]
     one, zero, degree = np.ones(shape), np.zeros(shape), math.radians(1)
     return np.array([(-one, zero), (zero, -one), (-degree * y, degree * x), (-x, zero), (zero, -y), (zero, degree * x)])
 
 
-def _gradient(values: Array) -> Array:
-    """Along x and along y, from the cubic spline through the pixels. Central differences would flatten edges."""
+def _gradient(values: Doubles) -> Doubles:
+    """The derivatives along x and y, from a cubic spline. Central differences would flatten edges."""
     knots = {axis: np.arange(values.shape[axis]) for axis in (1, 0)}
     return np.array([CubicSpline(at, values, axis)(at, 1) for axis, at in knots.items()])
 
 
-def _fisher(values: Array, flows: Array, weights: Array | None) -> Array:
-    """Eq. 6 for unit noise. Given `weights`, over those pixels only, less what gain and offsets could explain."""
+def _fisher(values: Doubles, flows: Doubles, weights: Doubles | None) -> Doubles:
+    """The Fisher matrix (Eq. 6) in unit noise. Given `weights`, over those pixels, with gain and offsets unknown."""
     joint = np.zeros((7, 7))  # the pose, then the gain
     for channel in np.moveaxis(values, 2, 0):
         rows = np.concatenate([np.einsum("pahw,ahw->phw", flows, _gradient(channel)), channel[None]]).reshape(7, -1)
@@ -229,9 +230,9 @@ def _fisher(values: Array, flows: Array, weights: Array | None) -> Array:
 
 
 @cache
-def _clutter(channels: int) -> Array:
-    picture = clutter((240, 320), np.random.default_rng(0)).astype(np.float64)
-    return picture if channels == 3 else picture.mean(axis=2, keepdims=True)
+def _clutter(channels: int) -> Doubles:
+    image = clutter((240, 320), np.random.default_rng(0)).astype(np.float64)
+    return image if channels == 3 else image.mean(axis=2, keepdims=True)
 
 
 def _figures(information: Information) -> dict[str, Any]:

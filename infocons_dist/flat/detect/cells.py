@@ -24,12 +24,12 @@ def cells_of(banks: Sequence[FilterBank], depth: int, height: int, width: int) -
     """Every position at every stride of every bank, once. Small windows share a cell."""
     cells: list[list[BankWindow]] = []
     room = 0
-    for part in _windows(banks, depth, height, width):
-        window = part.window
+    for each in _windows(banks, depth, height, width):
+        window = each.window
         if window.width * window.height > room:
             cells.append([])
             room = WINDOW[0] * WINDOW[1]
-        cells[-1].append(part)
+        cells[-1].append(each)
         room -= window.width * window.height
     return [tuple(cell) for cell in cells]
 
@@ -40,12 +40,12 @@ def _windows(banks: Sequence[FilterBank], depth: int, height: int, width: int) -
             if (bank.side * stride) ** 2 > 4 * height * width:  # too little of such an object would be in view
                 continue
             across, down = (
-                _parts(math.ceil(side / stride), most) for side, most in zip((width, height), WINDOW, strict=True)
+                _intervals(math.ceil(side / stride), most) for side, most in zip((width, height), WINDOW, strict=True)
             )
             for (top, bottom), (left, right) in product(down, across):
                 yield BankWindow(depth, index, Window(stride, left, top, right - left, bottom - top))
 
 
-def _parts(length: int, most: int) -> list[tuple[int, int]]:
+def _intervals(length: int, most: int) -> list[tuple[int, int]]:
     count = math.ceil(length / most)
     return list(pairwise(length * k // count for k in range(count + 1)))

@@ -1,4 +1,4 @@
-"""Successive halving: many candidates refine the coarsest level, and ever fewer the finer ones."""
+"""Successive halving: many candidates are refined on the coarsest level, and ever fewer on the finer ones."""
 
 import math
 
@@ -17,17 +17,17 @@ from infocons_dist.flat.scoring.evidence import evidence, log_ratio, resolved
 from infocons_dist.imaging.kernels.sample import Octaves
 
 COARSE = SolverOptions(steps=2, tolerance=0.1, damping=0.02)
-FULL = SolverOptions(steps=4, tolerance=0.08, damping=0.005, hopeless=0.015)
+FULL = SolverOptions(steps=4, tolerance=0.08, damping=0.005, min_llr_per_step=0.015)
 SHORT = FULL._replace(steps=2)
 SCORE_ONLY = SolverOptions(steps=0, tolerance=0.0, damping=0.0)
-CLOSE = 0.7  # unit_llr in any band, a correlation of 0.87, that is promising however simple the object
-TRIED = 0.45  # the share of a cell's candidates that climbs the second band
+PROMISING_LLR = 0.7  # a unit LLR in any band, a correlation of 0.87, that is promising however simple the object
+TRIED = 0.45  # the share of a cell's candidates that is refined on the second band
 FRUITFUL = 0.2  # while this share of those is promising, the rest do too, and the cell takes more
-RIVALS = 5  # readings of one place that refine to the finest band
+MAX_CONFUSIONS = 5  # confusions of one seed that are refined up to the finest band
 
 
 def _are_new(prepared: PreparedTemplates, candidates: Candidates) -> NDArray[np.bool_]:
-    """Which candidates have none before them that would refine to the same maximum."""
+    """Which candidates have none before them that would converge to the same maximum."""
     first = np.empty(len(candidates), bool)
     deduplicate(candidates, 0.5 * prepared.pyramids.spacing[:, 0], prepared.footprints.radii, first)
     return first
@@ -38,7 +38,7 @@ def best_of(prepared: PreparedTemplates, candidates: Candidates, quota: int) -> 
     strength = evidence(prepared.pyramids, candidates)
     order = np.argsort(-strength, kind="stable")
     ranked, strength = candidates.take(order), strength[order]
-    promising = (strength > prepared.promising) | (ranked["unit_llr"][:, :BANDS, 0].max(axis=1) > CLOSE)
+    promising = (strength > prepared.promising) | (ranked["unit_llr"][:, :BANDS, 0].max(axis=1) > PROMISING_LLR)
     first = _are_new(prepared, ranked)
     return ranked.compress(first & (strength > 0) & ((first.cumsum() <= quota) | promising))
 
@@ -52,7 +52,7 @@ def refine_band(
 
 
 def search_cell(prepared: PreparedTemplates, scene: Octaves, cell: Cell) -> Candidates:
-    """The cell's best maxima on the coarse levels. It draws further on the scan for as long as that finds objects."""
+    """The refined candidates of one cell. It takes more peaks while the last batch still held objects."""
     scans = [Scan(scene, prepared.scans[depth][bank], window) for depth, bank, window in cell]
     found = joined([])
     while len(taken := joined([scan.take() for scan in scans])):
@@ -75,16 +75,16 @@ def _others(prepared: PreparedTemplates, seed: Candidates, seed_from_other: Doub
 
 
 def _rivals(prepared: PreparedTemplates, scene: Octaves, seed: Candidates) -> Candidates:
-    """The best of whatever else the place of one candidate could be."""
+    """The most likely of the seed's confusions, refined at its place."""
     alike = prepared.confusions[seed["model"][0]]
     rivals = candidates_of(_others(prepared, seed, alike.affines), alike.models, seed["sign"] * alike.signs)
     refine_band(prepared, scene, rivals, 1, SHORT)
     odds = log_ratio(prepared.pyramids, rivals) + prepared.log_priors[rivals["model"]]
-    return rivals.take(np.argsort(-odds, kind="stable")[:RIVALS])
+    return rivals.take(np.argsort(-odds, kind="stable")[:MAX_CONFUSIONS])
 
 
 def _restarts(prepared: PreparedTemplates, scene: Octaves, seed: Candidates) -> Candidates:
-    """A refine can stall along an edge or beside an occluder. This starts it again from poses that look alike."""
+    """The best refinements from perturbed poses, as one can stall along an edge or beside an occluder."""
     starts = candidates_of(
         _others(prepared, seed, prepared.perturbations[seed["model"][0]]), seed["model"], seed["sign"]
     )
@@ -93,13 +93,13 @@ def _restarts(prepared: PreparedTemplates, scene: Octaves, seed: Candidates) -> 
 
 
 def refine_seeds(
-    prepared: PreparedTemplates, scene: Octaves, seeds: Candidates, leads: NDArray[np.bool_], restarts: int = 0
+    prepared: PreparedTemplates, scene: Octaves, seeds: Candidates, is_best: NDArray[np.bool_], restarts: int = 0
 ) -> Candidates:
-    """Climb to the finest band, then weigh all bands where that ends.
+    """The seeds and their rivals, refined up to the finest band and scored on all bands at the final pose.
 
-    `leads` marks the best seed at each place. Their rivals are tried too, and the first few get `restarts`.
+    `is_best` marks the best seed at each place. Their rivals are tried too, and the first few get `restarts`.
     """
-    first = [seeds[k : k + 1] for k in np.flatnonzero(leads).tolist()]
+    first = [seeds[k : k + 1] for k in np.flatnonzero(is_best).tolist()]
     rivals = [_rivals(prepared, scene, seed) for seed in first if len(prepared.confusions[seed["model"][0]].models)]
     candidates = joined([seeds, *rivals, *(_restarts(prepared, scene, seed) for seed in first[:restarts])])
     for band in range(1, BANDS):

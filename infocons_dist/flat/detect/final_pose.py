@@ -24,9 +24,12 @@ class Estimates(NamedTuple):
 
 
 def estimate(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates) -> Estimates:
-    """Pixel for pixel, which is best in sensor noise, or on the finest band if uneven light makes that the surer."""
+    """Final poses and covariances: from the unfiltered level, or from the finest band where that is more precise.
+
+    The first is best in sensor noise, the second under uneven light.
+    """
     pyramids, starts = prepared.pyramids, _canonical(prepared, candidates.copy())
-    found, levels = starts.copy(), pyramids.sharp_levels(starts)
+    found, levels = starts.copy(), pyramids.unfiltered_levels(starts)
     covariances = _covariances(prepared, found, pyramids.refine(scene, found, levels, FINAL, measure=True))
     if len(poor := np.flatnonzero(found["score"] * found["sign"] < CLEAN)):
         band = starts.take(poor)
@@ -53,7 +56,7 @@ def _displacement_metric(extents: Doubles) -> Doubles:
 
 
 def _covariances(prepared: PreparedTemplates, candidates: Candidates, precisions: Doubles) -> Doubles:
-    """Within the directions that the space leaves free. No direction is less sure than the object's own size."""
+    """The covariances of p in the directions that the space leaves free, at most about the object's own size."""
     extents = prepared.footprints.extents[candidates["model"]]
     vague = _displacement_metric(extents)[..., None] * np.eye(6) / extents.prod(axis=1)[:, None, None]
     free = _motions(candidates["pose"])[..., prepared.space.free]

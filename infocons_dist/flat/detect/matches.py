@@ -1,4 +1,4 @@
-"""From the search's own terms to those of a Match."""
+"""The Match records of a search's winners."""
 
 import math
 from collections.abc import Sequence
@@ -23,9 +23,11 @@ def matches_of(
     models = maxima.classes[[verdict.winner for verdict in verdicts]].tolist()
     affines = affines_of(estimates.poses)
     offsets = np.array([centre_of(prepared.templates[k].mask.shape) - prepared.samplers[k].centre for k in models])
-    slopes = _slopes(affines[..., :2], offsets)
+    jacobians = _jacobians(affines[..., :2], offsets)
     covariances = (
-        slopes @ (estimates.covariances + [_spin(prepared, model) for model in models]) @ slopes.transpose(0, 2, 1)
+        jacobians
+        @ (estimates.covariances + [_spin(prepared, model) for model in models])
+        @ jacobians.transpose(0, 2, 1)
     )
     covariances[:, range(6), range(6)] = np.abs(covariances[:, range(6), range(6)])  # 0 may round either way
     matches = []
@@ -74,10 +76,10 @@ def _undetermined(prepared: PreparedTemplates, model: int, pose: FlatPose, covar
     return tuple(name for name, variance, size in variances if variance > (VAGUE * size) ** 2)
 
 
-def _slopes(linears: Doubles, offsets: Doubles) -> Doubles:
-    """Of the pose by a displacement p. `offsets` lead from the centre of the object's box to that of its template."""
-    slopes = np.zeros((len(linears), 6, 6))
-    slopes[:, :2, :2] = linears
-    slopes[:, :2, 2:] = np.einsum("nij,nk->nijk", linears, offsets).reshape(-1, 2, 4)
-    slopes[:, 2:, 2:] = pose_jacobians(linears) @ np.einsum("nij,kl->nikjl", linears, np.eye(2)).reshape(-1, 4, 4)
-    return slopes
+def _jacobians(linears: Doubles, offsets: Doubles) -> Doubles:
+    """The Jacobians of FlatPose by p. `offsets` run from the centre of the object's box to that of its template."""
+    jacobians = np.zeros((len(linears), 6, 6))
+    jacobians[:, :2, :2] = linears
+    jacobians[:, :2, 2:] = np.einsum("nij,nk->nijk", linears, offsets).reshape(-1, 2, 4)
+    jacobians[:, 2:, 2:] = pose_jacobians(linears) @ np.einsum("nij,kl->nikjl", linears, np.eye(2)).reshape(-1, 4, 4)
+    return jacobians

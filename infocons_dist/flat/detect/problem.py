@@ -1,4 +1,4 @@
-"""The search of one scene for flat objects: cells and refine_seeds for each scan, then the final poses."""
+"""The search of one scene for flat objects: each scan and its refinement, then the final poses."""
 
 import threading
 from dataclasses import dataclass
@@ -31,7 +31,7 @@ TASK_SIZE = 16
 @dataclass(frozen=True)
 class Refinement:
     seeds: Candidates
-    leads: NDArray[np.bool_]
+    is_best: NDArray[np.bool_]
     restarts: int
 
 
@@ -47,7 +47,7 @@ class Judgement(NamedTuple):
 
 
 class FlatProblem:
-    """The close scan is left out when the quick one has found, beyond doubt, as many objects as were asked for."""
+    """One scene's search. The fine scan is skipped if the quick one finds, beyond doubt, all that was asked for."""
 
     def __init__(self, prepared: PreparedTemplates, scene: NDArray[Any], query: Query) -> None:
         self.prepared, self._query = prepared, query
@@ -82,16 +82,16 @@ class FlatProblem:
 
     def run(self, task: Cell | Refinement | Estimate) -> Candidates | Estimates:
         if isinstance(task, Refinement):
-            return refine_seeds(self.prepared, self._scene(), task.seeds, task.leads, task.restarts)
+            return refine_seeds(self.prepared, self._scene(), task.seeds, task.is_best, task.restarts)
         if isinstance(task, Estimate):
             return estimate(self.prepared, self._scene(), task.candidates)
         return search_cell(self.prepared, self._scene(), task)
 
     def _refinements(self, proposed: Candidates, depth: int) -> list[Refinement]:
         seeds = best_of(self.prepared, proposed, REFINED[depth] + min(self._query.max_matches or 4, 100))
-        leads = self.prepared.footprints.suppressors(seeds) == np.arange(len(seeds))
+        is_best = self.prepared.footprints.suppressors(seeds) == np.arange(len(seeds))
         return [
-            Refinement(seeds[at : at + TASK_SIZE], leads[at : at + TASK_SIZE], RESTARTS if at == 0 and depth else 0)
+            Refinement(seeds[at : at + TASK_SIZE], is_best[at : at + TASK_SIZE], RESTARTS if at == 0 and depth else 0)
             for at in range(0, len(seeds), TASK_SIZE)
         ]
 

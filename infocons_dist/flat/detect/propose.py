@@ -16,7 +16,7 @@ from infocons_dist.imaging.scan import Window, scan_window
 
 DRAWN = 1.5  # maxima at first, over the root of the window's area
 ALIGNED = 0.25  # the share of them that goes on after the first steps
-TAKEN = 0.075  # and the share that is handed on at first; fewer in colour, which tells more
+TAKEN = 0.075  # and the share that is handed on at first; fewer in colour, which discriminates better
 MANY_REPLICAS = 100  # a bank with fewer has fewer ways to be misled, and draws fewer maxima
 STEPS = 2
 
@@ -24,7 +24,7 @@ _SPARE_LANES = np.zeros(MAX_LANES, np.int64)
 
 
 class Scan:
-    """A window's local maxima of the matched filter, to be drawn on from the strongest down."""
+    """A window's local maxima of the matched filter, to be taken from the strongest down."""
 
     def __init__(self, scene: Octaves, bank: FilterBank, window: Window) -> None:
         self._bank, self._window = bank, window
@@ -45,7 +45,7 @@ class Scan:
         return portion
 
     def _draw(self, count: int) -> None:
-        """Settle the next `count` maxima, and queue them, best first."""
+        """Coarsely align the next `count` maxima, and queue them, best first."""
         if count < len(self._peaks):
             self._peaks.partition(count)
         peaks, self._peaks, self._drawn = -self._peaks[:count], self._peaks[count:], self._drawn + count

@@ -1,4 +1,4 @@
-"""Which pixels of a scene an object covers, and which objects suppress the same place."""
+"""Which pixels of a scene an object covers, and which objects suppress each other by overlapping."""
 
 from collections.abc import Sequence
 
@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles
-from infocons_dist.flat.kernels.suppress import MAP, POINTS, suppress
+from infocons_dist.flat.kernels.suppress import MASK_POINTS, MASK_SIDE, suppress
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.template import Template
 from infocons_dist.flat.sampling.candidates import Candidates
@@ -26,9 +26,9 @@ class Footprints:
         self.hulls = [_hull(template) - each.centre for template, each in zip(templates, samplers, strict=True)]
 
     def suppressors(self, candidates: Candidates, significance: Doubles | float = np.inf) -> NDArray[np.int64]:
-        """For candidates from best to worst: the first one that holds each one's place, which may be itself.
+        """For candidates from best to worst: the index of the one that suppresses each, or its own if none does.
 
-        A doubtful one may share less with a better one, as that share could be all its evidence.
+        A less significant one may overlap a better one less, as the overlap could be all its evidence.
         """
         tolerated = np.interp(np.broadcast_to(significance, len(candidates)), (4, 10), (0.2, 0.6))
         suppressed_by = np.empty(len(candidates), np.int64)
@@ -46,6 +46,7 @@ class Footprints:
         return suppressed_by
 
     def box(self, model: int, affine: Doubles) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom of the object in the scene."""
         outline = self.hulls[model] @ affine[:, :2].T + affine[:, 2]
         (left, top), (right, bottom) = outline.min(axis=0).tolist(), outline.max(axis=0).tolist()
         return left, top, right, bottom
@@ -54,15 +55,15 @@ class Footprints:
 def _map(template: Template, sampler: TemplateSampler) -> NDArray[np.bool_]:
     size, centre = tuple(sampler.extent.astype(int).tolist()), tuple((sampler.centre + 64).tolist())
     padded = np.pad(template.binary_mask.astype(np.uint8) * 255, 64)
-    coarse = cv2.resize(cv2.getRectSubPix(padded, size, centre), (MAP, MAP), interpolation=cv2.INTER_AREA)
+    coarse = cv2.resize(cv2.getRectSubPix(padded, size, centre), (MASK_SIDE, MASK_SIDE), interpolation=cv2.INTER_AREA)
     return np.asarray(coarse > coarse.max() // 4)
 
 
 def _points(covered: NDArray[np.bool_]) -> Doubles:
-    """In shares of the box."""
+    """Points spread over the mask, from the centre of the box and in units of its sides."""
     cells = np.argwhere(covered)[:, ::-1]
-    spread = np.arange(POINTS) * (np.sqrt(5) - 1) / 2 % 1  # no regular stride, which could fall into one column
-    return np.asarray((cells[(spread * len(cells)).astype(int)] + 0.5) / MAP - 0.5)
+    spread = np.arange(MASK_POINTS) * (np.sqrt(5) - 1) / 2 % 1  # no regular stride, which could fall into one column
+    return np.asarray((cells[(spread * len(cells)).astype(int)] + 0.5) / MASK_SIDE - 0.5)
 
 
 def _hull(template: Template) -> Doubles:

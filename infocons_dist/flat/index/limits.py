@@ -56,7 +56,7 @@ def _smallest_size(template: Template, space: AffineSpace) -> tuple[float, float
 
 
 def _in_view(template: Template, width: int, height: int, space: AffineSpace) -> float:
-    """Upright or on its side, and squeezed as far as the space allows."""
+    """The largest share of the smallest object that fits in the scene: upright or on its side, and squeezed."""
     across, down = (side / math.sqrt(space.stretch) for side in _smallest_size(template, space))
     ways = [(across, down)] if space.rotation == (0, 0) else [(across, down), (down, across)]
     return max(min(1, width / a) * min(1, height / b) for a, b in ways)

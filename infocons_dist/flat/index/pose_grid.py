@@ -20,7 +20,7 @@ class Steps(NamedTuple):
 
 
 def steps_of(information: Doubles) -> Steps:
-    """Multiples of the coherence scales (Eq. 8), given that the scan tries every position."""
+    """The grid's steps: multiples of the coherence scales (Eq. 8), given that the scan tries every position."""
     shift, cross, linear = information[:2, :2], information[:2, 2:], information[2:, 2:]
     angle, scale, a, b = np.maximum(np.diag(linear - cross.T @ np.linalg.solve(shift + 1e-6 * np.eye(2), cross)), 1e-9)
     return Steps(*np.minimum(STEP / np.sqrt([angle, scale, (a + b) / 2]), WIDEST_STEP).tolist())
@@ -33,7 +33,7 @@ def centres(low: float, high: float, step: float) -> Doubles:
 
 
 def shapes_of(steps: Steps, space: AffineSpace) -> Doubles:
-    """Poses at the origin and scale 1. Of a full turn they cover half: the scan gets the other half free."""
+    """The grid's poses, at the origin and scale 1. Of a full turn they cover half: the scan gets the rest free."""
     angles = (
         centres(0, np.pi, steps.angle)
         if space.turns_fully

@@ -1,4 +1,4 @@
-"""Turns that leave a template looking the same, and so leave its pose ambiguous."""
+"""A template's rotational symmetry, which leaves its pose ambiguous."""
 
 from typing import NamedTuple
 
@@ -10,8 +10,8 @@ from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 
 ORDERS = np.arange(16, 1, -1)
-SIDE = 48  # samples across the object
-VISIBLE = 0.15  # a difference of this share of the template's range, anywhere, tells two poses apart
+SYMMETRY_SIDE = 48  # samples across the object
+MIN_DIFFERENCE = 0.15  # a difference of this share of the template's range, anywhere, tells two poses apart
 
 
 class Symmetry(NamedTuple):
@@ -19,7 +19,7 @@ class Symmetry(NamedTuple):
     centre: Doubles
 
     def turned(self, angles: Doubles) -> Doubles:
-        """Maps of the template to itself."""
+        """The (n, 2, 3) rotations about the centre of symmetry, by these angles in radians."""
         poses = np.zeros((len(angles), 6))
         poses[:, 2] = angles
         affines = affines_of(poses)
@@ -46,17 +46,18 @@ class Symmetry(NamedTuple):
 
 
 def symmetry_of(sampler: TemplateSampler) -> Symmetry:
-    spacing, centre = max(sampler.side / SIDE, 1.5), sampler.middle
+    """The template's highest order of rotational symmetry, up to 16, about its centroid."""
+    spacing, centre = max(sampler.side / SYMMETRY_SIDE, 1.5), sampler.centroid
     affines = Symmetry(1, centre).turned(np.array([0, 1, 2.5, *(2 * np.pi / ORDERS)]))  # 1 and 2.5 are in no order
     affines[..., :2] *= spacing
-    pixels, weights = sampler.patches(affines, sampler.grid_at(spacing), sharp=True)
+    pixels, weights = sampler.patches(affines, sampler.grid_at(spacing), unfiltered=True)
     inside = pixels[0][:, weights[0] >= 0.5 * weights[0].max()]
-    differences = _softened((pixels[1:] - pixels[0]) * weights[0])
-    same = np.abs(differences).max(axis=(1, 2, 3)) <= VISIBLE * np.ptp(inside, axis=1).max()
+    differences = _smoothed((pixels[1:] - pixels[0]) * weights[0])
+    same = np.abs(differences).max(axis=(1, 2, 3)) <= MIN_DIFFERENCE * np.ptp(inside, axis=1).max()
     return Symmetry(0 if same.all() else int(ORDERS[same[2:]].max(initial=1)), centre)
 
 
-def _softened(images: Doubles) -> Doubles:
-    """Without the jaggedness that resampling leaves along an edge."""
+def _smoothed(images: Doubles) -> Doubles:
+    """The images under a 3x3 binomial filter, which removes the jaggedness that resampling leaves along an edge."""
     rows = images[..., :-2, :] + 2 * images[..., 1:-1, :] + images[..., 2:, :]
     return (rows[..., :-2] + 2 * rows[..., 1:-1] + rows[..., 2:]) / 16

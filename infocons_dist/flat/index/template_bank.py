@@ -1,4 +1,4 @@
-"""The replicas of several templates, prepared to be scanned together."""
+"""The replicas (warped copies) of several templates, prepared to be scanned together."""
 
 import math
 from collections.abc import Sequence
@@ -13,14 +13,17 @@ from infocons_dist.flat.index.pose_grid import centres, shapes_of, steps_of
 from infocons_dist.flat.index.steepest_descent import SteepestDescent, descent_of
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.space import AffineSpace
-from infocons_dist.flat.sampling.template_sampler import TemplateSampler, seen_as
+from infocons_dist.flat.sampling.template_sampler import TemplateSampler, replica_maps
 from infocons_dist.imaging.filter_bank import filters_of, whitened
 from infocons_dist.imaging.kernels.correlate import Filters
 
-ALIKE, ALIKE_AMONG_CLASSES = 0.95, 0.8  # a replica that correlates this well with another is left to it
+# A replica that correlates better than this with one in the bank is left out.
+MAX_CORRELATION, MAX_CORRELATION_AMONG_CLASSES = 0.95, 0.8
 
 
 class BankEntry(NamedTuple):
+    """One template's share of a bank."""
+
     model: int
     sampler: TemplateSampler
     spacing: float  # template pixels between the scan's samples
@@ -60,11 +63,11 @@ class FilterBank:
 
 
 def bank_of(entries: Sequence[BankEntry], space: AffineSpace) -> FilterBank:
-    """The entries' smallest objects must have the same spacing in the scene."""
+    """The filter bank of these entries, whose smallest objects must have the same spacing in the scene."""
     first, radius = entries[0], max(map(_reach, entries))
     replicas = np.concatenate([_replicas(entry, radius) for entry in entries])
-    likeness = ALIKE if len(entries) == 1 else ALIKE_AMONG_CLASSES
-    filters, kept = filters_of(replicas, likeness, space.turns_fully, first.sampler.negatives)
+    max_correlation = MAX_CORRELATION if len(entries) == 1 else MAX_CORRELATION_AMONG_CLASSES
+    filters, kept = filters_of(replicas, max_correlation, space.turns_fully, first.sampler.negatives)
     entry_of = np.repeat(np.arange(len(entries)), [len(entry.shapes) for entry in entries])
     affines = affines_of(np.concatenate([entry.shapes for entry in entries])[kept]).reshape(-1, 1, 6)
     return FilterBank(
@@ -92,4 +95,4 @@ def _reach(entry: BankEntry) -> int:
 
 
 def _replicas(entry: BankEntry, radius: int) -> Floats:
-    return whitened(*entry.sampler.fields(*seen_as(entry.shapes, entry.spacing, radius)))[..., 1:-1, 1:-1]
+    return whitened(*entry.sampler.fields(*replica_maps(entry.shapes, entry.spacing, radius)))[..., 1:-1, 1:-1]

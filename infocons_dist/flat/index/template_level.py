@@ -9,25 +9,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Floats
-from infocons_dist.flat.kernels.block_scores import ACROSS
+from infocons_dist.flat.kernels.block_scores import BLOCKS_ACROSS
 from infocons_dist.flat.kernels.gauss_newton import BANDS, DISCOUNT, LEVEL, new_scratch
 from infocons_dist.flat.kernels.photometric_fit import fisher_information
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 from infocons_dist.imaging.kernels.sample import WEIGHT, Grid, new_work
 
-BY_BLOCKS = 0.6  # the share of the luminance's evidence that comes from its parts
+BY_BLOCKS = 0.6  # the share of the luminance's evidence that comes from its blocks
 
-_SLOPE = np.array([[1, -8, 0, 8, -1]], np.float32) / 12
+_DERIVATIVE = np.array([[1, -8, 0, 8, -1]], np.float32) / 12
 
 
 @dataclass(frozen=True)
 class TemplateLevel:
     header: NDArray[Any]  # one LEVEL record
-    planes: Floats  # as kernels/fit.py reads them
+    planes: Floats  # as kernels/photometric_fit.py reads them
 
 
 def level_of(sampler: TemplateSampler, spacing: float, slot: int = 0) -> TemplateLevel:
-    grid, (values, weight) = sampler.grid_at(spacing), sampler.upright(spacing, sharp=slot == BANDS)
+    """The template at this spacing, with zero mean and unit variance; unfiltered if `slot` is BANDS."""
+    grid, (values, weight) = sampler.grid_at(spacing), sampler.upright(spacing, unfiltered=slot == BANDS)
     samples = max(float(weight.sum()), 1e-6)
     values = values - (values * weight).sum(axis=(1, 2), keepdims=True) / samples
     values /= max(math.sqrt((values**2 * weight).sum() / samples), 1e-12)
@@ -45,18 +46,26 @@ def level_of(sampler: TemplateSampler, spacing: float, slot: int = 0) -> Templat
 
 
 def _cornerness(layers: Floats) -> Doubles:
-    """For each part, from near 0 for a straight edge to 1 for detail in all directions, which clutter seldom mimics."""
+    """Each block's weight, from its structure tensor: near 0 for a straight edge, 1 for detail in all directions.
+
+    Clutter seldom mimics the latter.
+    """
     weight, x, y = layers[0, 1:-1, 1:-1], layers[3::4, 1:-1, 1:-1], layers[4::4, 1:-1, 1:-1]
     products = np.dstack([(each * weight).sum(axis=0) for each in (x * x, x * y, y * y)])
-    xx, xy, yy = cv2.resize(products, (ACROSS, ACROSS), interpolation=cv2.INTER_AREA).reshape(-1, 3).T.astype(float)
+    xx, xy, yy = (
+        cv2.resize(products, (BLOCKS_ACROSS, BLOCKS_ACROSS), interpolation=cv2.INTER_AREA)
+        .reshape(-1, 3)
+        .T.astype(float)
+    )
     return np.asarray(0.1 + 4 * np.maximum(xx * yy - xy * xy, 0) / ((xx + yy) ** 2 + 1e-20))
 
 
 def _with_derivatives(values: Floats) -> list[NDArray[Any]]:
-    inner = values[1:-1, 1:-1]  # the border is no part of the object
-    along_u = cv2.filter2D(inner, -1, _SLOPE, borderType=cv2.BORDER_REPLICATE)
-    along_v = cv2.filter2D(inner, -1, _SLOPE.T, borderType=cv2.BORDER_REPLICATE)
-    # Continued straight past the edge, so that a slope there is not halved and does not pass for curvature.
+    """The values, their Laplacian, and their derivatives along u and v."""
+    inner = values[1:-1, 1:-1]  # the border is no block of the object
+    along_u = cv2.filter2D(inner, -1, _DERIVATIVE, borderType=cv2.BORDER_REPLICATE)
+    along_v = cv2.filter2D(inner, -1, _DERIVATIVE.T, borderType=cv2.BORDER_REPLICATE)
+    # Extrapolated linearly past the edge, so that a ramp there is not halved and does not pass for curvature.
     if min(inner.shape) > 1:
         along_u[:, 0], along_u[:, -1] = inner[:, 1] - inner[:, 0], inner[:, -1] - inner[:, -2]
         along_v[0], along_v[-1] = inner[1] - inner[0], inner[-1] - inner[-2]
@@ -76,7 +85,7 @@ def _information(planes: Floats, channels: int, grid: Grid) -> Doubles:
 
 
 def dof_of(level: TemplateLevel) -> tuple[float, float, float]:
-    """How many independent values stand behind each kind of unit_llr. The whole and its parts share the luminance."""
+    """The effective degrees of freedom of the whole luminance, its blocks and the chroma. The first two share one."""
     width, height = level.header["grid"][:2]
     layers = (level.planes[1::4] * level.planes[0])[:, : width * height].reshape(-1, height, width)
     luminance, chroma = _dof(layers[:1]), _dof(layers[1:]) if len(layers) > 1 else 0.0
@@ -84,7 +93,7 @@ def dof_of(level: TemplateLevel) -> tuple[float, float, float]:
 
 
 def _dof(layers: Floats) -> float:
-    """The area with detail over the coherence area (the paper's section 5), discounted for the order in real clutter.
+    """The area with detail over the coherence area (the paper's section 5), discounted as real clutter is structured.
 
     The coherence area is the integral of the squared autocorrelation, which makes a straight edge or a regular pattern
     count for little.

@@ -1,4 +1,4 @@
-"""Templates at doubling resolutions: the levels that a candidate climbs."""
+"""Templates at doubling resolutions: the levels on which a candidate is refined."""
 
 import math
 from collections.abc import Sequence
@@ -20,7 +20,7 @@ COARSEST_SIDE = 13  # samples across the object
 
 
 def spacings(sampler: TemplateSampler) -> list[float]:
-    """Halving, down to the template's own pixels or the finest that the scene can show."""
+    """Each level's spacing, halving down to the template's own pixels or the finest that the scene can show."""
     coarsest = sampler.spacing_for(COARSEST_SIDE)
     found = [coarsest]
     while found[-1] / 2 > 1.3 * sampler.finest:
@@ -29,7 +29,7 @@ def spacings(sampler: TemplateSampler) -> list[float]:
 
 
 def bounds_of(sampler: TemplateSampler, space: AffineSpace) -> dict[str, Any]:
-    """The LEVEL fields that keep a refine inside the space."""
+    """The LEVEL fields that keep a refinement inside the space."""
     angles = (-np.inf, np.inf) if space.turns_fully else np.radians(space.rotation)
     low, high = np.column_stack([angles, np.log(sampler.scale)])
     return {"low": low, "high": high, "stretch": math.sinh(math.log(space.stretch) / 2)}
@@ -41,7 +41,7 @@ class TemplatePyramids:
     def __init__(self, samplers: Sequence[TemplateSampler], space: AffineSpace) -> None:
         pyramids = [spacings(sampler) for sampler in samplers]
         self.bands = np.full((len(pyramids), BANDS), -1)
-        self.sharp = np.full((len(pyramids), max(map(len, pyramids))), -1)
+        self.unfiltered = np.full((len(pyramids), max(map(len, pyramids))), -1)
         self.dof = np.zeros((*self.bands.shape, 3))
         levels: list[TemplateLevel] = []
         for model, (sampler, pyramid) in enumerate(zip(samplers, pyramids, strict=True)):
@@ -52,7 +52,7 @@ class TemplatePyramids:
                 self.dof[model, slot] = dof_of(levels[-1])
             for index, spacing in enumerate(pyramid):
                 if index + 1 == len(pyramid) or spacing * sampler.scale[0] <= WIDEST_SPACING:
-                    self.sharp[model, index] = len(levels)
+                    self.unfiltered[model, index] = len(levels)
                     levels.append(level_of(sampler, spacing, BANDS))
             for name, bound in bounds_of(sampler, space).items():
                 for level in levels[first:]:
@@ -63,9 +63,9 @@ class TemplatePyramids:
         self.spacing = np.where(self.bands < 0, 0, self.levels["spacing"][self.bands])
         self.samples = np.where(self.bands < 0, 0, self.levels["samples"][self.bands])
 
-    def sharp_levels(self, candidates: Candidates) -> NDArray[np.int64]:
-        """For each candidate, the coarsest sharp level that misses none of the scene's detail."""
-        levels = self.sharp[candidates["model"]]
+    def unfiltered_levels(self, candidates: Candidates) -> NDArray[np.int64]:
+        """For each candidate, the coarsest unfiltered level that misses none of the scene's detail."""
+        levels = self.unfiltered[candidates["model"]]
         in_scene = np.where(levels < 0, np.inf, self.levels["spacing"][levels] * np.exp(candidates["pose"][:, 3:4]))
         enough = (in_scene <= WIDEST_SPACING) | (in_scene == in_scene.min(axis=1, keepdims=True))
         return np.asarray(levels[np.arange(len(levels)), enough.argmax(axis=1)])
@@ -78,7 +78,7 @@ class TemplatePyramids:
         options: SolverOptions,
         measure: bool = False,
     ) -> Doubles:
-        """Climb in place. If asked to measure, returns the inverse covariances of a displacement in template pixels."""
+        """Refine the candidates in place; if `measure`, return the inverse covariances of p in template pixels."""
         precisions = np.zeros((len(candidates), 6 * measure, 6 * measure))
         scratch = new_scratch(
             new_work(Grid(*self.levels["grid"][np.maximum(levels, 0)].max(axis=0, initial=0).tolist()))

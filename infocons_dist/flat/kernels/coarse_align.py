@@ -1,7 +1,7 @@
-"""The first steps of thousands of candidates, a row of lanes at a time, on the edge field that the scan has made.
+"""Inverse-compositional alignment of thousands of candidates, LANES at a time, on the scan's gradient field.
 
-A template is a list of descent. Each holds a position, the field that it expects there, and what a departure from that
-says about the pose: a column of the Gauss-Newton step, worked out beforehand.
+A template is a list of steepest-descent samples. Each holds a position, and the coefficients with which the scene's
+field there enters the Gauss-Newton step, worked out beforehand.
 """
 
 from typing import Any
@@ -49,7 +49,7 @@ def _blend(left: Lanes, right: Lanes, share: Lanes) -> tuple[Lanes, Lanes]:
 
 
 @kernel_helper
-def _between(plane: Ints, grid: Grid, across: Lanes, down: Lanes) -> tuple[Lanes, Lanes]:
+def _bilinear(plane: Ints, grid: Grid, across: Lanes, down: Lanes) -> tuple[Lanes, Lanes]:
     column, row = floor(across), floor(down)
     left, right = gather_pairs(plane, grid.start, grid.width, row, column)
     x, y = _blend(left, right, across - column)
@@ -59,15 +59,15 @@ def _between(plane: Ints, grid: Grid, across: Lanes, down: Lanes) -> tuple[Lanes
 
 
 @kernel_helper
-def _step(field: Ints, grid: Grid, descent: NDArray[Any], affine: Any) -> tuple[Any, Lanes]:
+def _step(field: Ints, grid: Grid, samples: NDArray[Any], affine: Any) -> tuple[Any, Lanes]:
     """The improved map, and the correlation before the step."""
     xu, xv, x, yu, yv, y = affine
     p0 = p1 = p2 = p3 = p4 = p5 = gain = response = splat(0)
     energy = splat(1)
-    for sample in descent:
+    for sample in samples:
         across = smaller(larger(xu * sample.u + xv * sample.v + x, 0), grid.width - 2)
         down = smaller(larger(yu * sample.u + yv * sample.v + y, 0), grid.height - 2)
-        right, below = _between(field[sample.channel], grid, across, down)
+        right, below = _bilinear(field[sample.channel], grid, across, down)
         a, b, f, g = right * xu + below * yu, right * xv + below * yv, sample.x, sample.y
         p0, p1, p2 = p0 + a * f[0] + b * g[0], p1 + a * f[1] + b * g[1], p2 + a * f[2] + b * g[2]
         p3, p4, p5 = p3 + a * f[3] + b * g[3], p4 + a * f[4] + b * g[4], p5 + a * f[5] + b * g[5]
@@ -93,14 +93,17 @@ def _step(field: Ints, grid: Grid, descent: NDArray[Any], affine: Any) -> tuple[
 def coarse_align(
     field: Ints,
     grid: Grid,
-    descent: NDArray[Any],
+    samples: NDArray[Any],
     ends: NDArray[np.int64],
     entries: NDArray[np.int64],
     steps: int,
     states: Floats,
     out: Floats,
 ) -> None:
-    """Move each column of `states`, which come sorted by entry. BankEntry m has descent[ends[m] : ends[m + 1]]."""
+    """Write each column of `states` to `out`, after `steps` steps.
+
+    The columns come sorted by bank entry, and entry m has samples[ends[m] : ends[m + 1]].
+    """
     at = 0
     while at < len(entries):
         entry, response = entries[at], splat(0)
@@ -113,7 +116,7 @@ def coarse_align(
             load(states[5], at),
         )
         for _ in range(steps):
-            affine, response = _step(field, grid, descent[ends[entry] : ends[entry + 1]], affine)
+            affine, response = _step(field, grid, samples[ends[entry] : ends[entry + 1]], affine)
         for row in range(6):
             store(out[row], at, affine[row])
         store(out[RESPONSE], at, response)

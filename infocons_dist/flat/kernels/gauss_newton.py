@@ -1,6 +1,6 @@
-"""Gauss-Newton steps that carry candidates up to a maximum of their agreement with one level each.
+"""Gauss-Newton refinement of candidates' poses, each against one level of its template's pyramid.
 
-A candidate's pose is (x, y, angle, log scale, a, b). Its linear part is scale * turn(angle) * [[c + a, b], [b, c - a]]
+A candidate's pose is (x, y, angle, log scale, a, b). Its linear block is scale * turn(angle) * [[c + a, b], [b, c - a]]
 with c = sqrt(1 + a^2 + b^2), so each bound of the space is a bound on one parameter, or on the length of (a, b).
 """
 
@@ -44,55 +44,57 @@ LEVEL = np.dtype(
         ("offset", "i8"),
         ("grid", "i8", 4),
         ("channels", "i8"),
-        ("slot", "i8"),  # which band it is, or BANDS if it is sharp: compared pixel for pixel
+        ("slot", "i8"),  # which band it is, or BANDS if it is unfiltered: compared pixel for pixel
         ("spacing", "f8"),  # template pixels between samples
         ("samples", "f8"),  # the sum of the weights
-        ("cornerness", "f8", BLOCKS),  # the weight of each part
-        ("curvature", "f8"),  # the Laplacian's energy over the slope's
+        ("cornerness", "f8", BLOCKS),  # the weight of each block
+        ("curvature", "f8"),  # the Laplacian's energy over the first derivatives'
         ("information", "f8", (6, 6)),
         ("low", "f8", 2),  # bounds of angle and log scale
         ("high", "f8", 2),
         ("stretch", "f8"),  # bound of hypot(a, b)
     ]
 )
-BANDS = 3  # band-passed levels, at most; they decide whether an object is there, and a sharp one where exactly
+BANDS = 3  # band-passed levels, at most; they decide whether an object is there, and an unfiltered one where
 CANDIDATE = np.dtype(
     [
         ("pose", "f8", 6),
         ("model", "i8"),
         ("sign", "f8"),  # -1 for the template's negative
-        ("score", "f8"),  # on the level climbed last
-        ("unit_llr", "f4", (BANDS + 1, 3)),  # for each slot: of luminance, of its parts and of chroma (parts.py)
+        ("score", "f8"),  # on the level refined last
+        (
+            "unit_llr",
+            "f4",
+            (BANDS + 1, 3),
+        ),  # for each slot: of luminance, of its blocks and of chroma (block_scores.py)
         ("bandwidth", "f4", BANDS + 1),  # of the scene's luminance there
     ]
 )
 MIN_VISIBLE = 0.4
 DISCOUNT = 0.6  # clutter is made of contours, so its independent values grow only with this power of the area
 CLEAN = 0.95  # with a lower score, the object differs from the template by more than noise
-OUTLIER_RATIO_IN_BANDS, OUTLIER_RATIO_IN_PIXELS = (
-    1.3,
-    2.5,
-)  # a part whose residual is more than this times the median is trusted less
+# A block whose residual variance is more than this times the median is down-weighted.
+OUTLIER_RATIO_IN_BANDS, OUTLIER_RATIO_IN_PIXELS = 1.3, 2.5
 
 
 class Scratch(NamedTuple):
     work: Floats
     sums: Floats
     matrices: Doubles
-    parts: Doubles
+    blocks: Doubles
 
 
 class SolverOptions(NamedTuple):
     steps: int
-    tolerance: float  # a step that moves samples by less than this ends the refine
+    tolerance: float  # a step that moves samples by less than this ends the refinement
     damping: float
-    hopeless: float = 0.0  # so does a unit_llr under this for each step taken
+    min_llr_per_step: float = 0.0  # so does a unit LLR under this for each step taken
     misfit: float = 0.0  # the tolerance grows by this times 1 - score: a poor fit has no precise pose to find
 
 
 SCRATCH = types.NamedTuple([writes("f4", 2), writes("f4"), writes("f8", 3), writes("f8", 3)], Scratch)
 SOLVER_OPTIONS = types.NamedTuple([types.int64, *[types.float64] * 4], SolverOptions)
-_INFORMATION, _MOTION, _NORMAL, _VECTORS = range(4)
+_INFORMATION, _JACOBIAN, _NORMAL, _VECTORS = range(4)
 _GRADIENT, _CHANGE, _BEST, _PRODUCT = range(4)
 
 
@@ -102,14 +104,15 @@ def new_scratch(work: Floats) -> Scratch:
 
 @kernel_helper
 def _linear(pose: Doubles) -> tuple[float, float, float, float]:
+    """The linear part of the pose, row by row."""
     scale, a, b = math.exp(pose[3]), pose[4], pose[5]
     cos, sin, c = scale * math.cos(pose[2]), scale * math.sin(pose[2]), math.sqrt(1 + a * a + b * b)
     return cos * (c + a) + sin * b, cos * b + sin * (c - a), cos * b - sin * (c + a), cos * (c - a) - sin * b
 
 
 @kernel_helper
-def _motion(pose: Doubles, linear: Any, spacing: float, out: Doubles) -> None:
-    """Column k is the displacement p of the samples for a unit change of pose[k]: inverse(linear) d(affine)."""
+def pose_jacobian(pose: Doubles, linear: Any, spacing: float, out: Doubles) -> None:
+    """Write dp / d(pose) to `out`: column k is the samples' displacement p for a unit change of pose[k]."""
     xu, xv, yu, yv = linear
     area, a, b = (xu * yv - xv * yu) * spacing, pose[4], pose[5]
     c = math.sqrt(1 + a * a + b * b)
@@ -123,28 +126,28 @@ def _motion(pose: Doubles, linear: Any, spacing: float, out: Doubles) -> None:
 
 @kernel_helper
 def _normal_equations(matrices: Doubles) -> None:
-    """Carry information and gradient from p to the pose. The right-hand side is the seventh column."""
-    information, motion, normal = matrices[_INFORMATION], matrices[_MOTION], matrices[_NORMAL]
+    """Form the normal equations of the pose from the information and gradient of p. Column 6 is the right side."""
+    information, jacobian, normal = matrices[_INFORMATION], matrices[_JACOBIAN], matrices[_NORMAL]
     gradient, product = matrices[_VECTORS, _GRADIENT], matrices[_VECTORS, _PRODUCT]
     for k in range(6):
         first, last = (0, 2) if k < 2 else (2, 6)
         for i in range(6):
             product[i] = 0
             for j in range(first, last):
-                product[i] += information[i, j] * motion[j, k]
+                product[i] += information[i, j] * jacobian[j, k]
         normal[k, 6] = 0
         for j in range(first, last):
-            normal[k, 6] -= gradient[j] * motion[j, k]
+            normal[k, 6] -= gradient[j] * jacobian[j, k]
         for i in range(k + 1):
             value = 0.0
             for j in range(2) if i < 2 else range(2, 6):
-                value += motion[j, i] * product[j]
+                value += jacobian[j, i] * product[j]
             normal[i, k] = value
 
 
 @kernel_helper
 def _hold_at_bounds(pose: Doubles, level: Any, normal: Doubles) -> None:
-    """Stiffen each parameter that is fixed, or that sits on a bound and is pulled outward."""
+    """Add a large penalty for each parameter that is fixed, or that sits on a bound and would move outward."""
     stiff = 1e9 * (normal[2, 2] + normal[3, 3])
     for k in range(2, 4):
         outward = pose[k] >= level.high[k - 2] if normal[k, 6] > 0 else pose[k] <= level.low[k - 2]
@@ -160,7 +163,8 @@ def _hold_at_bounds(pose: Doubles, level: Any, normal: Doubles) -> None:
 
 
 @kernel_helper
-def _confine(pose: Doubles, level: Any) -> None:
+def _clamp(pose: Doubles, level: Any) -> None:
+    """Move the pose to within the level's bounds."""
     for k in range(2, 4):
         pose[k] = min(max(pose[k], level.low[k - 2]), level.high[k - 2])
     length = math.sqrt(pose[4] ** 2 + pose[5] ** 2)
@@ -173,6 +177,7 @@ def _confine(pose: Doubles, level: Any) -> None:
 def _compare(
     octaves: Octaves, planes: Floats, level: Any, params: FilterParams, pose: Doubles, grid: Grid, work: Floats
 ) -> Fit:
+    """The photometric fit of the level to the scene's patch at this pose, which is left in `work`."""
     (xu, xv, yu, yv), spacing = _linear(pose), level.spacing
     warp_patch(octaves, (xu * spacing, xv * spacing, pose[0], yu * spacing, yv * spacing, pose[1]), params, grid, work)
     for at in range(grid.start, grid.end, LANES):
@@ -183,23 +188,23 @@ def _compare(
 
 
 @kernel_helper
-def _response(found: Fit, level: Any, sign: float) -> float:
-    """The gradient for a unit displacement, over the information. It is less for a blurred scene or a poor fit."""
+def _step_scale(found: Fit, level: Any, sign: float) -> float:
+    """The ratio of the gradient to information times displacement. It is less for a blurred scene or a poor fit."""
     gain = max(sign * found.gain, 0.3 * found.contrast)
     return float(sign * gain * min(max(1 - found.blur_coefficient * level.curvature, 0.4), 1.3))
 
 
 @kernel_helper
-def _find_change(pose: Doubles, level: Any, response: float, damping: float, matrices: Doubles) -> float:
-    """The next step, and about how far it moves the samples."""
+def _solve_step(pose: Doubles, level: Any, step_scale: float, damping: float, matrices: Doubles) -> float:
+    """About how far the damped Gauss-Newton step moves the samples. The step is left in `matrices`."""
     normal, change = matrices[_NORMAL], matrices[_VECTORS, _CHANGE]
     _normal_equations(matrices)
-    per_sample = matrices[_MOTION, 0, 0] ** 2 + matrices[_MOTION, 0, 1] ** 2
+    per_sample = matrices[_JACOBIAN, 0, 0] ** 2 + matrices[_JACOBIAN, 0, 1] ** 2
     radius = (level.grid[0] ** 2 + level.grid[1] ** 2) / 12  # squared, as the other lengths here
     stiffness = damping * (matrices[_INFORMATION, 0, 0] + matrices[_INFORMATION, 1, 1])
     for k in range(6):
         normal[k, k] += stiffness * (per_sample if k < 2 else radius)
-        normal[k, 6] /= response
+        normal[k, 6] /= step_scale
     _hold_at_bounds(pose, level, normal)
     solve_definite(normal, 6)
     moved = 0.0
@@ -211,10 +216,10 @@ def _find_change(pose: Doubles, level: Any, response: float, damping: float, mat
 
 @kernel_helper
 def _linearise(planes: Floats, level: Any, found: Fit, sign: float, anew: bool, grid: Grid, scratch: Scratch) -> float:
-    """Fill in the gradient of the parts that can be trusted, and if `anew` their information. Returns the response."""
+    """The step scale, after filling in the robustly weighted gradient, and if `anew` the information."""
     work, matrices = scratch.work, scratch.matrices
     if downweight_outliers(
-        sign, OUTLIER_RATIO_IN_PIXELS if level.slot == BANDS else OUTLIER_RATIO_IN_BANDS, grid, work, scratch.parts
+        sign, OUTLIER_RATIO_IN_PIXELS if level.slot == BANDS else OUTLIER_RATIO_IN_BANDS, grid, work, scratch.blocks
     ):
         found = fit(planes, level.channels, grid, work)
     forward = level.slot == BANDS and abs(found.score) < CLEAN
@@ -223,38 +228,41 @@ def _linearise(planes: Floats, level: Any, found: Fit, sign: float, anew: bool, 
     subtract(planes, level.channels, found, grid, work)
     pose_gradient(planes, level.channels, grid, work, matrices[_VECTORS, _PRODUCT if forward else _GRADIENT])
     share = found.samples / level.samples
-    if anew and share < (0.95 if level.slot == BANDS else 0.8):  # a band only has to find the way
+    if anew and share < (0.95 if level.slot == BANDS else 0.8):  # a band's steps need not be exact
         fisher_information(planes, level.channels, grid, work, scratch.sums, matrices[_INFORMATION])
     elif anew:
         for i in range(6):
             for j in range(6):
                 matrices[_INFORMATION, i, j] = level.information[i, j] * share
-    return _response(found, level, sign)
+    return _step_scale(found, level, sign)
 
 
 @kernel_helper
-def _measure(level: Any, response: float, grid: Grid, scratch: Scratch, out: Doubles) -> None:
+def _write_precision(level: Any, step_scale: float, grid: Grid, scratch: Scratch, out: Doubles) -> None:
+    """Write the inverse covariance of p to `out`."""
     information = scratch.matrices[_INFORMATION]
-    noise = equivalent_noise(level.channels, information[0, 0] + information[1, 1], grid, scratch.work) / response**2
+    noise = equivalent_noise(level.channels, information[0, 0] + information[1, 1], grid, scratch.work) / step_scale**2
     for i in range(6):
         for j in range(6):
             out[i, j] = information[i, j] / max(noise, 1e-10)
 
 
 @kernel_helper
-def _judge(
+def _unit_llrs(
     planes: Floats, level: Any, found: Fit, sign: float, grid: Grid, scratch: Scratch
 ) -> tuple[float, float, float]:
-    sum_blocks(planes, level.channels, found.blur_coefficient, grid, scratch.work, scratch.parts)
+    """The unit LLRs of the luminance, its blocks and the chroma, discounted for what is out of view."""
+    sum_blocks(planes, level.channels, found.blur_coefficient, grid, scratch.work, scratch.blocks)
     visible = found.samples / level.samples
     share = visible**DISCOUNT if visible >= MIN_VISIBLE else 0.0
-    whole, parts = unit_llr(scratch.parts[0], level.cornerness, sign)
-    return share * whole, share * parts, share * unit_llr(scratch.parts[1], level.cornerness, sign)[0]
+    whole, blocks = unit_llr(scratch.blocks[0], level.cornerness, sign)
+    return share * whole, share * blocks, share * unit_llr(scratch.blocks[1], level.cornerness, sign)[0]
 
 
 @kernel_helper
-def _height(close: Any, params: FilterParams) -> float:
-    return float((close[0] + close[1]) / 2 + close[2] * params.chroma**2)
+def _objective(llrs: Any, params: FilterParams) -> float:
+    """The one number that a step should raise."""
+    return float((llrs[0] + llrs[1]) / 2 + llrs[2] * params.chroma**2)
 
 
 @kernel_helper
@@ -268,35 +276,35 @@ def _refine_one(
     scratch: Scratch,
     out: Doubles,
 ) -> bool:
-    """Returns whether the last step had to be taken back."""
+    """Whether the last step had to be taken back, after refining one candidate in place."""
     grid = Grid(level.grid[0], level.grid[1], level.grid[2], level.grid[3])
     pose, matrices, own = candidate.pose, scratch.matrices, candidate.unit_llr[level.slot]
     change, best = matrices[_VECTORS, _CHANGE], matrices[_VECTORS, _BEST]
-    # Interpolation ripples a sharp level's fit, but not its gradient, which therefore has the last word.
+    # Interpolation makes an unfiltered level's score ripple, but not its gradient, so there the score may drop more.
     slack = 0.002 if level.slot < BANDS else 0.2
-    _confine(pose, level)
+    _clamp(pose, level)
     for count in range(options.steps + 1):
         found = _compare(octaves, planes, level, params, pose, grid, scratch.work)
-        close = _judge(planes, level, found, candidate.sign, grid, scratch)
-        if count and _height(close, params) < _height(own, params) - slack:
+        llrs = _unit_llrs(planes, level, found, candidate.sign, grid, scratch)
+        if count and _objective(llrs, params) < _objective(own, params) - slack:
             for k in range(6):
                 pose[k] = best[k]
             return True
-        candidate.score, own[0], own[1], own[2] = found.score, close[0], close[1], close[2]
+        candidate.score, own[0], own[1], own[2] = found.score, llrs[0], llrs[1], llrs[2]
         if level.slot < BANDS:
             candidate.bandwidth[level.slot] = bandwidth(scratch.work[0], grid, scratch.work)
-        if _height(close, params) <= options.hopeless * count or (count == options.steps and not out.size):
+        if _objective(llrs, params) <= options.min_llr_per_step * count or (count == options.steps and not out.size):
             break
-        response = _linearise(planes, level, found, candidate.sign, count % 3 == 0, grid, scratch)
-        _motion(pose, _linear(pose), level.spacing, matrices[_MOTION])
-        moved = _find_change(pose, level, response, options.damping, matrices)
+        step_scale = _linearise(planes, level, found, candidate.sign, count % 3 == 0, grid, scratch)
+        pose_jacobian(pose, _linear(pose), level.spacing, matrices[_JACOBIAN])
+        moved = _solve_step(pose, level, step_scale, options.damping, matrices)
         for k in range(6):
             best[k] = pose[k]
             pose[k] += change[k] * min(1.0, 1 / max(moved, 1e-30)) * (count < options.steps)
-        _confine(pose, level)
+        _clamp(pose, level)
         if moved < options.tolerance + options.misfit * (1 - abs(found.score)) or count == options.steps:
             if out.size:
-                _measure(level, response, grid, scratch, out)
+                _write_precision(level, step_scale, grid, scratch, out)
             break
     return False
 
@@ -323,7 +331,7 @@ def refine(
     scratch: Scratch,
     precisions: Doubles,
 ) -> None:
-    """Move each candidate on its wanted level, if not -1, and fill in its fit.
+    """Refine each candidate in place on its `wanted` level, unless that is -1, and fill in its scores.
 
     `precisions` is (n, 6, 6) for the inverse covariances of p, or (n, 0, 0).
     """

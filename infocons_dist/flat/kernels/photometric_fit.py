@@ -16,9 +16,9 @@ from infocons_dist.compiled.simd_float import LANES, MAX_LANES, Lanes, load, spl
 from infocons_dist.imaging.kernels.sample import ENERGY, GRID, SPARE, WEIGHT, Grid, box_sum, clear_guards, coordinates
 
 # A level is its weight, then these four planes for each channel.
-VALUE, LAPLACIAN, SLOPE_U, SLOPE_V, PER_CHANNEL = 1, 2, 3, 4, 4
+VALUE, LAPLACIAN, DERIVATIVE_U, DERIVATIVE_V, PER_CHANNEL = 1, 2, 3, 4, 4
 BLUR_COEFFICIENTS = (-0.12, 0.3)  # half the variance of extra blur, in samples; a scene may also be a little sharper
-COLUMNS = 9  # six for the pose, then gain, blur_coefficient and offset
+COLUMNS = 9  # six for the pose, then gain, blur and offset
 SUMS = (COLUMNS * (COLUMNS + 3) // 2) * MAX_LANES
 
 
@@ -32,6 +32,7 @@ class Fit(NamedTuple):
 
 @kernel_helper
 def layer(level: Floats, grid: Grid, channel: int, kind: int, at: int) -> Lanes:
+    """One vector of a level's plane of this channel and kind."""
     return load(level, (channel * PER_CHANNEL + kind) * (grid.end - grid.start) + at - grid.start)
 
 
@@ -47,7 +48,7 @@ def _centre(plane: Floats, weight: Floats, samples: float, grid: Grid) -> None:
 
 @kernel_helper
 def fit(level: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
-    """Weighted least squares. It centres the patch."""
+    """The weighted least-squares fit of the level to the patch. The patch's mean is subtracted in place."""
     weight, sums = work[WEIGHT], splat(0)
     for at in range(grid.start, grid.end, LANES):
         sums += load(weight, at)
@@ -90,7 +91,7 @@ def fit(level: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
 
 @kernel_helper
 def bandwidth(plane: Floats, grid: Grid, work: Floats) -> float:
-    """The energy of the differences between neighbours over that of the samples: the squared bandwidth."""
+    """The mean-square bandwidth: the energy of the differences between neighbours over that of the samples."""
     weight, differences, energy = work[WEIGHT], splat(0), splat(0)
     clear_guards(plane, grid)
     clear_guards(weight, grid)
@@ -106,7 +107,7 @@ def bandwidth(plane: Floats, grid: Grid, work: Floats) -> float:
 
 
 @kernel_helper
-def _softened(level: Floats, grid: Grid, channel: int, found: Fit, at: int) -> Lanes:
+def _blurred(level: Floats, grid: Grid, channel: int, found: Fit, at: int) -> Lanes:
     return layer(level, grid, channel, VALUE, at) + layer(level, grid, channel, LAPLACIAN, at) * found.blur_coefficient
 
 
@@ -126,14 +127,14 @@ def subtract(level: Floats, channels: int, found: Fit, grid: Grid, work: Floats)
 
 @kernel_helper
 def pose_gradient(level: Floats, channels: int, grid: Grid, work: Floats, out: Doubles) -> None:
-    """`out` becomes the gradient J'r. Each sample's share along u is left in SPARE, and along v in ENERGY."""
+    """Write the gradient J'r to `out`. Each sample's term along u is left in SPARE, and along v in ENERGY."""
     x = y = xu = xv = yu = yv = splat(0)
     for at in range(grid.start, grid.end, LANES):
         along_u = along_v = splat(0)
         for channel in range(channels):
             residual = load(work[channel], at) * load(work[WEIGHT], at)
-            along_u += residual * layer(level, grid, channel, SLOPE_U, at)
-            along_v += residual * layer(level, grid, channel, SLOPE_V, at)
+            along_u += residual * layer(level, grid, channel, DERIVATIVE_U, at)
+            along_v += residual * layer(level, grid, channel, DERIVATIVE_V, at)
         store(work[SPARE], at, along_u)
         store(work[ENERGY], at, along_v)
         u, v = coordinates(grid, at)
@@ -144,9 +145,10 @@ def pose_gradient(level: Floats, channels: int, grid: Grid, work: Floats, out: D
 
 @kernel_helper
 def forward_gradient(level: Floats, channels: int, found: Fit, grid: Grid, work: Floats, out: Doubles) -> None:
-    """`gradient` by the patch's own slopes, before it is turned into a residual: the true slope of the score.
+    """Write to `out` the gradient with J from the patch's own derivatives: the true gradient of the score.
 
-    The two differ by what enters and leaves at the outline, which matters where the object is not quite the template.
+    Call it before `subtract`. It differs from `pose_gradient` by what enters and leaves at the outline, which matters
+    where the object is not quite the template.
     """
     x = y = xu = xv = yu = yv = splat(0)
     share = found.gain / (found.contrast**2 + 1e-30)
@@ -154,16 +156,16 @@ def forward_gradient(level: Floats, channels: int, found: Fit, grid: Grid, work:
         patch, sums = work[channel], splat(0)
         clear_guards(patch, grid)
         for at in range(grid.start, grid.end, LANES):
-            sums += _softened(level, grid, channel, found, at) * load(work[WEIGHT], at)
+            sums += _blurred(level, grid, channel, found, at) * load(work[WEIGHT], at)
         mean = total(sums) / found.samples
         for at in range(grid.start, grid.end, LANES):
-            lack = (
-                (load(patch, at) * share - _softened(level, grid, channel, found, at) + mean)
+            residual = (
+                (load(patch, at) * share - _blurred(level, grid, channel, found, at) + mean)
                 * load(work[WEIGHT], at)
                 * 0.5
             )
-            along_u = lack * (load(patch, at + 1) - load(patch, at - 1))
-            along_v = lack * (load(patch, at + grid.width) - load(patch, at - grid.width))
+            along_u = residual * (load(patch, at + 1) - load(patch, at - 1))
+            along_v = residual * (load(patch, at + grid.width) - load(patch, at - grid.width))
             u, v = coordinates(grid, at)
             x, y = x + along_u, y + along_v
             xu, xv, yu, yv = xu + along_u * u, xv + along_u * v, yu + along_v * u, yv + along_v * v
@@ -172,10 +174,11 @@ def forward_gradient(level: Floats, channels: int, found: Fit, grid: Grid, work:
 
 @kernel_helper
 def equivalent_noise(channels: int, information: float, grid: Grid, work: Floats) -> float:
-    """The variance of white noise that would gradient as the residual does, given the information of the position.
+    """The variance of white noise that would disturb the pose gradient as much as the residual does.
 
-    The gradient's sums in overlapping windows allow for residuals that are correlated or gather at the edges. They are
-    few, and the fit has flattened them, so they are raised, and the residual's own variance is a floor.
+    `information` is the trace of the position's Fisher information. Summing the gradient's terms in overlapping
+    windows allows for residuals that are correlated or gather at the edges. The windows are few and the fit has shrunk
+    their sums, so the estimate is inflated, and the residual's own variance is a floor.
     """
     gradients = residuals = samples = splat(0)
     for plane in (work[SPARE], work[ENERGY]):
@@ -198,7 +201,7 @@ def equivalent_noise(channels: int, information: float, grid: Grid, work: Floats
 
 @kernel_helper
 def _eliminate(matrix: Doubles, last: int) -> None:
-    """The Schur complement: what is known of the columns before `last` when that one is unknown."""
+    """Marginalise out parameter `last` of an information matrix, in place, by the Schur complement."""
     if matrix[last, last] > 1e-9:
         for i in range(last):
             for j in range(last):
@@ -215,7 +218,7 @@ def fisher_information(level: Floats, channels: int, grid: Grid, work: Floats, s
         sums[:] = 0
         for at in range(grid.start, grid.end, LANES):
             u, v = coordinates(grid, at)
-            x, y = layer(level, grid, channel, SLOPE_U, at), layer(level, grid, channel, SLOPE_V, at)
+            x, y = layer(level, grid, channel, DERIVATIVE_U, at), layer(level, grid, channel, DERIVATIVE_V, at)
             t, lap = layer(level, grid, channel, VALUE, at), layer(level, grid, channel, LAPLACIAN, at)
             columns, w, slot = (x, y, x * u, x * v, y * u, y * v, t, lap, splat(1)), load(work[WEIGHT], at), 0
             for i in range(COLUMNS):

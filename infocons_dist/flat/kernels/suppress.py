@@ -1,4 +1,4 @@
-"""Comparisons between all pairs of candidates, which come sorted from best to worst."""
+"""Deduplication and non-maximum suppression of candidates, which come sorted from best to worst."""
 
 import math
 from typing import Any
@@ -10,13 +10,16 @@ from infocons_dist.arrays import Doubles
 from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
 from infocons_dist.flat.kernels.gauss_newton import CANDIDATE
 
-MAP, POINTS = 32, 64
-PART = 0.2  # an object of another class that is this much smaller may lie on top, like a logo on a box
+MASK_SIDE, MASK_POINTS = 32, 64
+INSET_AREA = 0.2  # an object of another class that is this much smaller may lie on top, like a logo on a box
 
 
 @kernel(reads(CANDIDATE), reads("f8"), reads("f8"), writes("?"))
 def deduplicate(candidates: NDArray[Any], reach: Doubles, radius: Doubles, first: NDArray[np.bool_]) -> None:
-    """Which have no better one of their model within `reach` template pixels, at `radius` from the centre."""
+    """Set `first` for each candidate that is no duplicate of a better one that is kept.
+
+    A duplicate has the same model, and its centre and its points at `radius` lie within `reach` template pixels.
+    """
     for i in range(len(candidates)):
         own, model = candidates[i].pose, candidates[i].model
         near, first[i] = reach[model] * math.exp(own[3]), True
@@ -35,17 +38,18 @@ def deduplicate(candidates: NDArray[Any], reach: Doubles, radius: Doubles, first
 
 
 @kernel_helper
-def _share_under(
+def _share_covered(
     affine: Doubles, points: Doubles, upper: Doubles, extent: Doubles, covered: NDArray[np.bool_]
 ) -> float:
+    """The share of one object's `points` that fall on the mask `covered` of the object at `upper`."""
     count, area = 0, upper[0, 0] * upper[1, 1] - upper[0, 1] * upper[1, 0]
-    for k in range(POINTS):
+    for k in range(MASK_POINTS):
         x = affine[0, 0] * points[k, 0] + affine[0, 1] * points[k, 1] + affine[0, 2] - upper[0, 2]
         y = affine[1, 0] * points[k, 0] + affine[1, 1] * points[k, 1] + affine[1, 2] - upper[1, 2]
-        u = ((upper[1, 1] * x - upper[0, 1] * y) / area / extent[0] + 0.5) * MAP
-        v = ((upper[0, 0] * y - upper[1, 0] * x) / area / extent[1] + 0.5) * MAP
-        count += 0 <= u < MAP and 0 <= v < MAP and covered[int(v), int(u)]
-    return count / POINTS
+        u = ((upper[1, 1] * x - upper[0, 1] * y) / area / extent[0] + 0.5) * MASK_SIDE
+        v = ((upper[0, 0] * y - upper[1, 0] * x) / area / extent[1] + 0.5) * MASK_SIDE
+        count += 0 <= u < MASK_SIDE and 0 <= v < MASK_SIDE and covered[int(v), int(u)]
+    return count / MASK_POINTS
 
 
 @kernel_helper
@@ -66,7 +70,10 @@ def suppress(
     points: Doubles,
     suppressed_by: NDArray[np.int64],
 ) -> None:
-    """With more than its `tolerated` share under a better match, a match is only another reading of those pixels."""
+    """Set `suppressed_by` to the index of the first better match that suppresses each, or to its own.
+
+    A match is suppressed if more than its `tolerated` share is covered, or the two are concentric and of like size.
+    """
     for i in range(len(models)):
         suppressed_by[i], own, model = i, affines[i], models[i]
         for j in range(i):
@@ -78,9 +85,9 @@ def suppress(
             )
             if suppressed_by[j] != j or apart > 16 * (box + upper_box):
                 continue
-            if model != other and _area(own) * areas[model] < PART * _area(upper) * areas[other]:
+            if model != other and _area(own) * areas[model] < INSET_AREA * _area(upper) * areas[other]:
                 continue
             concentric = apart < 0.04 * box and box < 2 * upper_box < 4 * box
-            if concentric or _share_under(own, points[model], upper, extents[other], maps[other]) > tolerated[i]:
+            if concentric or _share_covered(own, points[model], upper, extents[other], maps[other]) > tolerated[i]:
                 suppressed_by[i] = j
                 break

@@ -20,24 +20,24 @@ from infocons_dist.search.problem import RunStage
 from infocons_dist.search.threads import solve_here
 
 MAX_SCENES = 60
-FEWEST = 20  # scenes with clutter, and objects; with fewer, the natural clutter is the better guess
-MAXIMA = 20  # taken from a scene
+MIN_EXAMPLES = 20  # scenes with clutter, and objects; with fewer, the natural clutter is the better guess
+MAXIMA_PER_SCENE = 20  # taken from a scene
 
 
-class Sample(NamedTuple):
-    """Columns, with a row a maximum."""
+class LabelledMaxima(NamedTuple):
+    """Maxima of a search, one in each row, and whether each is an object or clutter."""
 
     terms: Doubles
     models: NDArray[np.int64]
     log_trials: Doubles
     is_object: NDArray[np.bool_]
 
-    def where(self, kept: NDArray[np.bool_]) -> "Sample":
-        return Sample(self.terms[kept], self.models[kept], self.log_trials[kept], self.is_object[kept])
+    def where(self, kept: NDArray[np.bool_]) -> "LabelledMaxima":
+        return LabelledMaxima(self.terms[kept], self.models[kept], self.log_trials[kept], self.is_object[kept])
 
 
 class _Survey(FlatProblem):
-    """A search that answers with its winners' evidence."""
+    """A search that returns its winning candidates in place of matches."""
 
     def search(self, run_stage: RunStage) -> Any:
         return [self.detect(run_stage).winners]
@@ -46,10 +46,16 @@ class _Survey(FlatProblem):
 def learned_clutter(
     prepared: PreparedTemplates, examples: Iterable[tuple[NDArray[Any], Boxes]], frequencies: Doubles
 ) -> Clutter | None:
-    """`frequencies` are each class's examples plus one. None if the scenes show too little."""
-    samples = [sample for example in examples if (sample := _sample(prepared, *example)) is not None]
-    scenes = sum(not sample.is_object.all() for sample in samples)
-    if scenes < FEWEST or (pooled := Sample(*map(np.concatenate, zip(*samples, strict=True)))).is_object.sum() < FEWEST:
+    """The clutter model fitted to these scenes, or None if they show too little.
+
+    `frequencies` are each class's examples plus one.
+    """
+    by_scene = [maxima for example in examples if (maxima := _labelled_maxima(prepared, *example)) is not None]
+    scenes = sum(not maxima.is_object.all() for maxima in by_scene)
+    if (
+        scenes < MIN_EXAMPLES
+        or (pooled := LabelledMaxima(*map(np.concatenate, zip(*by_scene, strict=True)))).is_object.sum() < MIN_EXAMPLES
+    ):
         return None
     weights = _discriminant(pooled)
     clutter = pooled.where(~pooled.is_object)
@@ -67,30 +73,30 @@ def _decay(tail: Doubles) -> float:
     return float(max(tail.mean() - tail.min(), 1e-3))
 
 
-def _discriminant(sample: Sample) -> Doubles:
-    """Fisher's, from the means and the clutter's covariance. No term may count against an object."""
-    values = sample.terms.reshape(len(sample.terms), -1)
-    objects, clutter = values[sample.is_object], values[~sample.is_object]
+def _discriminant(maxima: LabelledMaxima) -> Doubles:
+    """The terms' weights by Fisher's discriminant, with the clutter's covariance. None is negative."""
+    values = maxima.terms.reshape(len(maxima.terms), -1)
+    objects, clutter = values[maxima.is_object], values[~maxima.is_object]
     doubtful = objects[objects.sum(axis=1) <= np.median(objects.sum(axis=1))]  # the rest stand out under any weights
     covariance = np.cov(clutter.T)
     covariance += 0.3 * covariance.trace() / len(covariance) * np.eye(len(covariance))
     weights = np.maximum(np.linalg.solve(covariance, doubtful.mean(axis=0) - clutter.mean(axis=0)), 0)
-    return np.asarray(weights / (weights.mean() + 1e-12) + 0.2).reshape(sample.terms.shape[1:])
+    return np.asarray(weights / (weights.mean() + 1e-12) + 0.2).reshape(maxima.terms.shape[1:])
 
 
-def _sample(prepared: PreparedTemplates, scene: NDArray[Any], boxes: Boxes) -> Sample | None:
-    """Maxima that partly overlap a box are neither object nor clutter."""
+def _labelled_maxima(prepared: PreparedTemplates, scene: NDArray[Any], boxes: Boxes) -> LabelledMaxima | None:
+    """A scene's labelled maxima, less those that partly overlap a box; None if it cannot be searched."""
     try:
-        survey = _Survey(prepared, scene, Query(MAXIMA + len(boxes), math.inf))
+        survey = _Survey(prepared, scene, Query(MAXIMA_PER_SCENE + len(boxes), math.inf))
     except InputError:  # a crop that is too tight to search
         return None
     winners: Any = solve_here(survey)[0]
     found = [prepared.footprints.box(*pair) for pair in zip(winners["model"], affines_of(winners["pose"]), strict=True)]
     overlaps = np.array([max((intersection_over_union(own, box) for _, box in boxes), default=0) for own in found])
-    sample = Sample(
+    maxima = LabelledMaxima(
         terms(prepared.pyramids, winners),
         winners["model"],
         np.full(len(found), math.log(survey.trials)),
         overlaps >= SAME_PLACE,
     )
-    return sample.where((overlaps == 0) | sample.is_object)
+    return maxima.where((overlaps == 0) | maxima.is_object)

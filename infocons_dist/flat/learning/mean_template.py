@@ -1,4 +1,4 @@
-"""Each class's sampler, from labelled boxes: the mean of its examples, aligned with its template."""
+"""Each class's template, from labelled boxes: the mean of its examples, aligned with its template."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -23,8 +23,8 @@ from infocons_dist.search.examples import Box
 
 SIZES = np.log([0.85, 1.0])  # of an object against its box, which is often drawn a little loose
 SAME_PLACE = 0.5  # the overlap of two boxes around one object
-ORIGINAL = 0.3  # what the template itself counts for, in sharp examples
-SHARED = 0.3  # and an example of another class, where the two templates agree
+TEMPLATE_WEIGHT = 0.3  # of the original template in the mean, where an example at full resolution has 1
+OTHER_CLASS_WEIGHT = 0.3  # of an example of another class, where the two templates agree
 
 Boxes = Sequence[tuple[int, Box]]  # a model and its box
 
@@ -37,7 +37,7 @@ class AlignedExample(NamedTuple):
 
 
 def learned_templates(prepared: PreparedTemplates, examples: Iterable[tuple[NDArray[Any], Boxes]]) -> list[Template]:
-    """A class with no example that could be aligned keeps its template, and so does a silhouette."""
+    """Each class's mean template. A silhouette, or a class with no example that aligns, keeps its own."""
     aligned = defaultdict(list)
     for scene, boxes in examples:
         for model, box in boxes:
@@ -87,7 +87,7 @@ def _aligned(prepared: PreparedTemplates, scene: Octaves, model: int, corners: D
 
 
 def _mean(prepared: PreparedTemplates, model: int, aligned: dict[int, list[AlignedExample]]) -> Template:
-    """Classes that share a frame or a background lend each other their examples of it."""
+    """The weighted mean of a class's examples, its template, and examples of classes with the same frame."""
     template, sampler = prepared.templates[model], prepared.samplers[model]
     finest = min(1 / _scale(each.affine) for each in aligned[model])
     spacing = max(sampler.finest, min(finest, sampler.side / 64))
@@ -96,11 +96,11 @@ def _mean(prepared: PreparedTemplates, model: int, aligned: dict[int, list[Align
     own_from_mean = np.vstack([np.column_stack([np.diag(steps), (steps - 1) / 2 - sampler.centre]), [0, 0, 1]])
     mask = np.asarray(cv2.resize(template.mask, (width, height), interpolation=cv2.INTER_AREA), np.float32)
     original = _original(prepared, model, own_from_mean, mask)
-    total, weights = ORIGINAL * original, np.full((*mask.shape, 1), ORIGINAL)
+    total, weights = TEMPLATE_WEIGHT * original, np.full((*mask.shape, 1), TEMPLATE_WEIGHT)
     for other, other_from_own in [(model, np.eye(3)), *_frame_sharers(prepared, model)]:
         from_mean = other_from_own @ own_from_mean
         theirs = _original(prepared, other, from_mean, mask)
-        share = 1.0 if other == model else SHARED * _agreement(original, theirs)
+        share = 1.0 if other == model else OTHER_CLASS_WEIGHT * _agreement(original, theirs)
         for each in aligned.get(other, []):
             affine = each.affine @ from_mean
             sharpness = min(_scale(affine), 1) ** 2.0
@@ -147,7 +147,7 @@ def _resampled(pixels: Floats, affine: Doubles, shape: tuple[int, ...]) -> Float
 
 
 def _relit(pixels: Floats, like: Floats, mask: Floats) -> Floats:
-    """With the mean colour and the contrast of `like`, and its polarity."""
+    """The pixels with the mean colour, contrast and polarity of `like`."""
     weights = mask[..., None] / mask.sum()
     mean = (like * weights).sum(axis=(0, 1))
     ours, theirs = pixels - (pixels * weights).sum(axis=(0, 1)), like - mean

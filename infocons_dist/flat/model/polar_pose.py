@@ -1,6 +1,6 @@
 """The poses that the search works in, (x, y, angle, log scale, a, b), for many candidates at once.
 
-(x, y) is where the centre of the object's box lands. kernels/refine.py defines the rest.
+(x, y) is where the centre of the object's box lands. kernels/gauss_newton.py defines the rest.
 """
 
 import numpy as np
@@ -26,9 +26,10 @@ def poses_of(affines: Doubles) -> Doubles:
 
 
 def displacements(moves: Doubles) -> Doubles:
-    """Displacements p, as kernels/fit.py defines them, as (n, 2, 3) maps."""
+    """Displacements p, as kernels/photometric_fit.py defines them, as (n, 2, 3) maps."""
     return moves[:, [2, 3, 0, 4, 5, 1]].reshape(-1, 2, 3)
 
 
 def angle_near(angles: Doubles, centre: float) -> Doubles:
+    """The angles, wrapped to within half a turn of `centre`."""
     return (angles - centre + np.pi) % (2 * np.pi) + centre - np.pi

@@ -44,7 +44,7 @@ def pose_of(matrix: NDArray[np.float64], shape: tuple[int, ...]) -> FlatPose:
 
 
 def pose_jacobians(linears: NDArray[np.float64]) -> NDArray[np.float64]:
-    """For (n, 2, 2) linear parts [[a, b], [c, d]]: slopes of rotation, scale_x, scale_y and skew by a, b, c, d."""
+    """The Jacobians of rotation, scale_x, scale_y and skew by the entries of (n, 2, 2) linear parts."""
     a, b, c, d = linears.reshape(-1, 4).T
     zero, area, first, second = 0 * a, a * d - b * c, a * a + c * c, b * b + d * d
     by_area = np.array([d, -c, -b, a])

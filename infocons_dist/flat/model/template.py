@@ -41,7 +41,7 @@ class Template:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """The label is the file's stem, and alpha is the mask."""
+        """The template in an image file. The label is the file's stem, and alpha is the mask."""
         pixels = read_image(path)
         try:
             return cls(pixels, label=PurePath(name_of(path)).stem)

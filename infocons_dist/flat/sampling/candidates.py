@@ -1,4 +1,4 @@
-"""Hypotheses on their way up, as an array of the kernels' CANDIDATE records."""
+"""Candidate poses and their scores, as an array of the kernels' CANDIDATE records."""
 
 from typing import Any
 
@@ -17,6 +17,6 @@ def candidates_of(poses: Doubles, models: NDArray[np.int64] | int, signs: Double
     return candidates
 
 
-def joined(parts: list[Candidates]) -> Candidates:
+def joined(arrays: list[Candidates]) -> Candidates:
     # As raw bytes: NumPy would copy field by field.
-    return np.concatenate([part.view(np.uint8) for part in parts] or [np.empty(0, np.uint8)]).view(CANDIDATE)
+    return np.concatenate([array.view(np.uint8) for array in arrays] or [np.empty(0, np.uint8)]).view(CANDIDATE)

@@ -10,23 +10,26 @@ from infocons_dist.arrays import Doubles, Floats
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.model.template import Template
-from infocons_dist.imaging.kernels.gradient_field import EDGES, template_fields
-from infocons_dist.imaging.kernels.sample import FilterParams, Grid, grid_of, new_work, picture, warp_patches
+from infocons_dist.imaging.kernels.gradient_field import FIELD_PARAMS, template_fields
+from infocons_dist.imaging.kernels.sample import FilterParams, Grid, as_image, grid_of, new_work, warp_patches
 from infocons_dist.imaging.pyramid import octaves_of
 
 BAND = FilterParams(channels=1, blur=0.55, chroma=0.5, flatness=0.04)
-MAX_SAMPLES = 1 << 20
+MAX_LEVEL_SAMPLES = 1 << 20
 WIDEST_SPACING = 1.25  # in scene pixels, between the samples that give the final pose
 SMALLEST_OBJECT = 5  # scene pixels across
 
 
 def finest_spacing(extent: tuple[int, int], largest_scale: float) -> float:
-    """A template's own pixels, unless they are finer than any scene will show, or too many."""
-    return max(1.0, math.sqrt(math.prod(extent) / MAX_SAMPLES), 0.5 * WIDEST_SPACING / largest_scale)
+    """The smallest spacing of samples, in template pixels: 1, unless that is finer than any scene, or too many."""
+    return max(1.0, math.sqrt(math.prod(extent) / MAX_LEVEL_SAMPLES), 0.5 * WIDEST_SPACING / largest_scale)
 
 
 class TemplateSampler:
-    """Lengths are in the template's own pixels, and positions count from `centre`, the middle of the object's box."""
+    """A source of one template's patches.
+
+    Lengths are in the template's own pixels, and positions count from `centre`, the middle of the object's box.
+    """
 
     def __init__(self, template: Template, space: AffineSpace, channels: int) -> None:
         self.label = template.label
@@ -48,10 +51,10 @@ class TemplateSampler:
         self.octaves = octaves_of(pixels, None if mask.min() == 1 else mask, self.channels, self.skip)
 
     @cached_property
-    def middle(self) -> Doubles:
-        """The centre of the object's detail, which a symmetry leaves in place."""
+    def centroid(self) -> Doubles:
+        """The centroid of the object's gradient energy, which a symmetry leaves in place."""
         spacing = max(self.side / 48, 1.0)
-        pixels, weight = (each[..., 1:-1, 1:-1] for each in self.upright(spacing, sharp=True))
+        pixels, weight = (each[..., 1:-1, 1:-1] for each in self.upright(spacing, unfiltered=True))
         padded = np.pad(pixels, [(0, 0), (1, 1), (1, 1)], "edge")
         energy = np.square(np.gradient(padded, axis=(1, 2))).sum(axis=(0, 1))[1:-1, 1:-1] * weight + 1e-12
         offsets = np.indices(energy.shape)[::-1] - (np.array(energy.shape[::-1])[:, None, None] - 1) / 2
@@ -65,31 +68,34 @@ class TemplateSampler:
         width, height = np.maximum(np.round(self.extent / spacing), 1).astype(int).tolist()
         return grid_of(width + 2, height + 2)
 
-    def upright(self, spacing: float, sharp: bool = False) -> tuple[Floats, Floats]:
+    def upright(self, spacing: float, unfiltered: bool = False) -> tuple[Floats, Floats]:
         """The channels and weight of the patch that covers the object's box."""
-        channels, weights = self.patches(np.array([[[spacing, 0, 0], [0, spacing, 0]]]), self.grid_at(spacing), sharp)
+        channels, weights = self.patches(
+            np.array([[[spacing, 0, 0], [0, spacing, 0]]]), self.grid_at(spacing), unfiltered
+        )
         return channels[0], weights[0]
 
     def replicas(self, shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> Floats:
-        """The weighted band, (n, channels, side, side), under the linear part of each pose, around `about`."""
-        channels, weights = self.patches(*seen_as(shapes, spacing, radius, about))
+        """Weighted band-passed patches, (n, channels, side, side), under each pose's linear part, around `about`."""
+        channels, weights = self.patches(*replica_maps(shapes, spacing, radius, about))
         return (channels * weights[:, None])[..., 1:-1, 1:-1]
 
-    def patches(self, template_from_grid: Doubles, grid: Grid, sharp: bool = False) -> tuple[Floats, Floats]:
+    def patches(self, template_from_grid: Doubles, grid: Grid, unfiltered: bool = False) -> tuple[Floats, Floats]:
+        """The channels, (n, channels, height, width), and the weights under each map; band-passed by default."""
         work = new_work(grid)
         out = np.empty((len(template_from_grid), self.channels + 1, work.shape[1]), np.float32)
-        params = BAND._replace(channels=self.channels, blur=0.0 if sharp else BAND.blur)
+        params = BAND._replace(channels=self.channels, blur=0.0 if unfiltered else BAND.blur)
         warp_patches(self.octaves, self._in_octaves(template_from_grid), params, grid, work, out)
-        planes = picture(out, grid)
+        planes = as_image(out, grid)
         return planes[:, :-1], planes[:, -1]
 
     def fields(self, template_from_grid: Doubles, grid: Grid) -> tuple[Floats, Floats]:
-        """The edge fields, (n, 2 * channels, height, width), and their weights."""
+        """The gradient fields, (n, 2 * channels, height, width), and their weights."""
         work = new_work(grid)
         out = np.empty((len(template_from_grid), 2 * self.channels + 1, work.shape[1]), np.float32)
-        params = EDGES._replace(channels=self.channels)
+        params = FIELD_PARAMS._replace(channels=self.channels)
         template_fields(self.octaves, self._in_octaves(template_from_grid), params, grid, work, out)
-        planes = picture(out, grid)
+        planes = as_image(out, grid)
         return planes[:, :-1], planes[:, -1]
 
     def _in_octaves(self, template_from_grid: Doubles) -> Doubles:
@@ -98,7 +104,7 @@ class TemplateSampler:
         return np.ascontiguousarray(affines / 2**self.skip)
 
 
-def seen_as(shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> tuple[Doubles, Grid]:
+def replica_maps(shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> tuple[Doubles, Grid]:
     """The maps to a template, and their square grid, that show it under the linear part of each pose."""
     affines = affines_of(shapes)
     affines[..., :2], affines[..., 2] = spacing * np.linalg.inv(affines[..., :2]), about
@@ -106,7 +112,7 @@ def seen_as(shapes: Doubles, spacing: float, radius: int, about: Doubles | float
 
 
 def _with_outline(template: Template) -> tuple[Floats, Floats, int]:
-    """A silhouette, and a band of background that is matched along with it. Either may be the brighter."""
+    """A silhouette's pixels, mask and corner, with a rim of background that is matched along with it."""
     band = max(2, round(math.sqrt(template.mask.sum()) / 6))
     alpha = np.pad(template.mask, band)
     near = cv2.distanceTransform((alpha < 0.5).astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_PRECISE) <= band

@@ -1,4 +1,4 @@
-"""From a candidate's unit_llr in each band to how surely the object is there.
+"""From a candidate's unit LLR in each band to how surely the object is there.
 
 In a band with n independent values, a correlation r is more likely under the object than under clutter by
 -n/2 log(1 - r^2), and clutter reaches it about that rarely. Bands an octave apart are nearly independent, so they add.
@@ -13,7 +13,7 @@ from infocons_dist.flat.sampling.candidates import Candidates
 
 NATURAL_BANDWIDTH = 0.6  # of a band, in a sharp photograph
 CLOSEST_SPACING = 0.5  # scene pixels; a band finer than this holds only interpolation
-# Independent values for each sample of luminance, its parts and chroma, where one class is weighed against another.
+# Independent values for each sample of luminance, its blocks and chroma, where one class is weighed against another.
 VALUES_PER_SAMPLE = np.array([0.1, 0.0, 0.01])
 
 
@@ -26,7 +26,7 @@ def resolved(pyramids: TemplatePyramids, candidates: Candidates) -> Doubles:
 
 
 def terms(pyramids: TemplatePyramids, candidates: Candidates) -> Doubles:
-    """(n, bands, kinds of unit_llr): what each adds to the evidence. A smooth scene holds fewer values."""
+    """The terms of the evidence, (n, bands, kinds of unit LLR). A smooth scene has fewer degrees of freedom."""
     detail = np.minimum(candidates["bandwidth"][:, :BANDS] / NATURAL_BANDWIDTH, 1) ** 0.75
     shown = (resolved(pyramids, candidates) * detail)[..., None]
     return np.asarray(candidates["unit_llr"][:, :BANDS] * shown * pyramids.dof[candidates["model"]])
@@ -38,6 +38,6 @@ def evidence(pyramids: TemplatePyramids, candidates: Candidates) -> Doubles:
 
 
 def log_ratio(pyramids: TemplatePyramids, candidates: Candidates) -> Doubles:
-    """The log likelihood ratio against clutter. It counts samples, not complexity, so no class has an edge."""
+    """The log likelihood ratio against clutter. It counts samples, not complexity, so no class is favoured."""
     samples = resolved(pyramids, candidates) * pyramids.samples[candidates["model"]]
     return np.asarray((candidates["unit_llr"][:, :BANDS] @ VALUES_PER_SAMPLE * samples).sum(axis=1))

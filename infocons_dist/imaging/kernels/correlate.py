@@ -1,4 +1,4 @@
-"""The matched filter (Betke and Makris, Eq. 24) for a whole bank of replicas, at every position of a window.
+"""The matched filter (Betke and Makris, Eq. 24) for a bank of replicas (warped templates), all over a window.
 
 The replicas have low rank, so each neighbourhood is projected on a short basis first. Their even and odd parts are kept
 apart: mirrored taps then share a multiplication, and a replica turned by 180 degrees costs nothing more.
@@ -32,7 +32,7 @@ from infocons_dist.compiled.simd_int import (
 )
 from infocons_dist.imaging.kernels.sample import GRID, Grid
 
-BLOCK = 4  # rows of a matrix that share one pass over the inputs; matrices are (rows / 4, pairs of columns, 4)
+ROWS_PER_PASS = 4  # rows of a matrix in one tile; matrices are (tiles, pairs of columns, 4)
 SHIFT = 14  # binary places of their entries
 TAGS = 1 << 12  # the last bits of a response say which replica gave it: twice its index, and one more if turned
 
@@ -52,35 +52,38 @@ FILTERS = types.NamedTuple([reads("i8", 2), *[reads("i4", 3)] * 4, types.boolean
 
 
 @kernel_helper
-def _four_rows(block: Ints, inputs: Ints) -> tuple[Words, Words, Words, Words]:
+def _four_rows(tile: Ints, inputs: Ints) -> tuple[Words, Words, Words, Words]:
+    """The products of a tile's four rows with the inputs."""
     a = b = c = d = words(0)
-    for column in range(len(block)):
+    for column in range(len(tile)):
         x = load_words(inputs, column * LANES)
-        a, b = plus(a, pair_dot(x, block[column, 0])), plus(b, pair_dot(x, block[column, 1]))
-        c, d = plus(c, pair_dot(x, block[column, 2])), plus(d, pair_dot(x, block[column, 3]))
+        a, b = plus(a, pair_dot(x, tile[column, 0])), plus(b, pair_dot(x, tile[column, 1]))
+        c, d = plus(c, pair_dot(x, tile[column, 2])), plus(d, pair_dot(x, tile[column, 3]))
     return a, b, c, d
 
 
 @kernel_helper
 def _project(basis: Ints, inputs: Ints, out: Ints) -> None:
-    for block in range(len(basis)):
-        a, b, c, d = _four_rows(basis[block], inputs)
-        store(out, 2 * block * LANES, pair_of(shifted(a, SHIFT), shifted(b, SHIFT)))
-        store(out, (2 * block + 1) * LANES, pair_of(shifted(c, SHIFT), shifted(d, SHIFT)))
+    for tile in range(len(basis)):
+        a, b, c, d = _four_rows(basis[tile], inputs)
+        store(out, 2 * tile * LANES, pair_of(shifted(a, SHIFT), shifted(b, SHIFT)))
+        store(out, (2 * tile + 1) * LANES, pair_of(shifted(c, SHIFT), shifted(d, SHIFT)))
 
 
 @kernel_helper
 def _tagged(response: Words, tag: int, negatives: bool) -> Words:
+    """The response, or its magnitude if `negatives`, with `tag` in its last bits."""
     return merged(masked(highest(response, minus(0, response)) if negatives else response, -TAGS), tag)
 
 
 @kernel_helper
 def _best_replicas(filters: Filters, first: int, last: int, even: Ints, odd: Ints) -> tuple[Words, Words]:
+    """The highest tagged response in tiles `first` to `last`: upright, and turned by 180 degrees."""
     upright = turned = words(0)
-    for block in range(first, last):
-        evens, odds = _four_rows(filters.even_replicas[block], even), _four_rows(filters.odd_replicas[block], odd)
-        for row in range(BLOCK):
-            tag = 2 * (block * BLOCK + row)
+    for tile in range(first, last):
+        evens, odds = _four_rows(filters.even_replicas[tile], even), _four_rows(filters.odd_replicas[tile], odd)
+        for row in range(ROWS_PER_PASS):
+            tag = 2 * (tile * ROWS_PER_PASS + row)
             upright = highest(upright, _tagged(plus(odds[row], evens[row]), tag, filters.negatives))
             turned = highest(turned, _tagged(minus(odds[row], evens[row]), tag + 1, filters.negatives))
     return upright, turned
@@ -88,7 +91,8 @@ def _best_replicas(filters: Filters, first: int, last: int, even: Ints, odd: Int
 
 @kernel_helper
 def _respond(filters: Filters, field: Ints, at: int, width: int, lanes: Ints, best: Ints) -> None:
-    taps, blocks = filters.taps, len(filters.even_replicas)
+    """Write each group's best response to `best`, for the LANES positions from `at` on."""
+    taps, tiles = filters.taps, len(filters.even_replicas)
     for tap in range(len(taps)):
         plane, offset = field[taps[tap, 0]], taps[tap, 1] * width + taps[tap, 2]
         ahead, behind = load_words(plane, at + offset), load_words(plane, at - offset)
@@ -98,7 +102,7 @@ def _respond(filters: Filters, field: Ints, at: int, width: int, lanes: Ints, be
     _project(filters.odd_basis, lanes[1], lanes[3])
     groups = len(best) // 2 if filters.half_turns else len(best)
     for group in range(groups):
-        first, last = group * blocks // groups, (group + 1) * blocks // groups
+        first, last = group * tiles // groups, (group + 1) * tiles // groups
         upright, turned = _best_replicas(filters, first, last, lanes[2], lanes[3])
         store(best[group], at, upright)
         if filters.half_turns:
@@ -107,7 +111,7 @@ def _respond(filters: Filters, field: Ints, at: int, width: int, lanes: Ints, be
 
 @kernel_helper
 def _is_peak(plane: Ints, at: int, width: int) -> int:
-    """A bit for each lane. Of equal neighbours the first is the peak."""
+    """A bit for each lane that is a local maximum of its 3x3. Of equal neighbours the first is the maximum."""
     earlier = highest(
         highest(load_words(plane, at - width - 1), load_words(plane, at - width)), load_words(plane, at - width + 1)
     )
@@ -122,9 +126,9 @@ def _is_peak(plane: Ints, at: int, width: int) -> int:
 def scan(
     filters: Filters, grid: Grid, margin: int, field: Ints, lanes: Ints, best: Ints, peaks: NDArray[np.int64]
 ) -> int:
-    """List the local maxima at least `margin` from the border, as response << 32 | position. Returns how many.
+    """The number of local maxima at least `margin` from the border. `peaks` lists them as response << 32 | position.
 
-    Each row of `best` takes the best response of one group of replicas, so that a place can have several readings.
+    Each row of `best` takes the best response of one group of replicas, so a position can have several maxima.
     """
     width, count = grid.width, 0
     for row in range(margin - 1, grid.height - margin + 1):

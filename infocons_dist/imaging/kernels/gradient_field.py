@@ -1,4 +1,4 @@
-"""Edge fields: an image's gradient, divided by its local strength. They are what the scan compares.
+"""Gradient fields: an image's gradient, divided by its local magnitude. They are what the scan compares.
 
 The gradient whitens the power-law spectrum of natural images, and the division evens out their contrast, so a shadow
 or an occluder counts for no more than its area. Both need only the nearest samples, so little of an object's
@@ -31,9 +31,9 @@ from infocons_dist.imaging.kernels.sample import (
     warp_patch,
 )
 
-EDGES = FilterParams(channels=1, blur=0.3, chroma=3.0, flatness=0.03)
+FIELD_PARAMS = FilterParams(channels=1, blur=0.3, chroma=3.0, flatness=0.03)
 SURROUND = 4  # samples to the neighbours whose contrast sets what counts as flat
-UNIT = 256  # a scene's field is kept in whole numbers
+UNIT = 256  # a scene's field is kept in fixed point, with this for 1
 
 
 @kernel_helper
@@ -45,7 +45,7 @@ def _sobel(plane: Floats, at: int, along: int, across: int) -> Lanes:
 
 @kernel_helper
 def _gradients(params: FilterParams, grid: Grid, work: Floats, out: Floats) -> float:
-    """Also leaves their weighted energy in ENERGY, and returns its mean."""
+    """The mean weighted energy of the Sobel gradients. `out` gets the gradients, and ENERGY each sample's energy."""
     weights = energies = splat(0)
     for channel in range(params.channels):
         clear_guards(work[channel], grid)
@@ -64,6 +64,7 @@ def _gradients(params: FilterParams, grid: Grid, work: Floats, out: Floats) -> f
 
 @kernel_helper
 def _mean_along(source: Floats, offset: int, grid: Grid, out: Floats) -> None:
+    """Write to `out` the mean of each sample and the two that lie `offset` before and after it."""
     for at in range(grid.start, grid.end, LANES):
         before = at - offset if at - offset >= grid.start else at
         after = at + offset if at + offset <= grid.end - LANES else at
@@ -72,14 +73,16 @@ def _mean_along(source: Floats, offset: int, grid: Grid, out: Floats) -> None:
 
 @kernel_helper
 def _sum_energies(grid: Grid, work: Floats) -> None:
+    """Write the 3x3 mean of ENERGY to SHARE."""
     for at in range(grid.start, grid.end, LANES):
         store(work[SHARE], at, load(work[ENERGY], at) * (1 / 9))
     box_sum(work[SHARE], False, grid, work)
 
 
 @kernel_helper
-def _gain(work: Floats, at: int, least: Lanes) -> Lanes:
-    return 1 / sqrt((load(work[ENERGY], at) + load(work[SHARE], at)) * 0.5 + least)
+def _gain(work: Floats, at: int, energy_floor: Lanes) -> Lanes:
+    """One over the local magnitude of the gradient."""
+    return 1 / sqrt((load(work[ENERGY], at) + load(work[SHARE], at)) * 0.5 + energy_floor)
 
 
 @kernel(OCTAVES, reads("f8", 3), FILTER_PARAMS, GRID, writes("f4", 2), writes("f4", 3))
@@ -89,11 +92,11 @@ def template_fields(
     """out[n] becomes x and y of each channel's field under each of the 2x3 `affines`, then the weight."""
     for index in range(len(affines)):
         warp_patch(octaves, flattened(affines[index]), params, grid, work)
-        least = splat(_gradients(params, grid, work, out[index]) * params.flatness + octaves.noise_floor)
+        energy_floor = splat(_gradients(params, grid, work, out[index]) * params.flatness + octaves.noise_floor)
         _sum_energies(grid, work)
         taper(grid, work)
         for at in range(grid.start, grid.end, LANES):
-            gain = _gain(work, at, least)
+            gain = _gain(work, at, energy_floor)
             for plane in range(2 * params.channels):
                 store(out[index, plane], at, load(out[index, plane], at) * gain)
             store(out[index, 2 * params.channels], at, load(work[WEIGHT], at))
@@ -106,12 +109,15 @@ def scene_field(
     params: FilterParams,
     grid: Grid,
     work: Floats,
-    slopes: Floats,
+    gradients: Floats,
     out: NDArray[np.int32],
 ) -> None:
-    """`out` becomes each channel's weighted field, with x and y as a pair. The surroundings say what counts as flat."""
+    """Write each channel's weighted gradient field to `out`, with x and y as a pair of int16.
+
+    The energy floor follows the local contrast, where a template's follows its mean contrast.
+    """
     warp_patch(octaves, flattened(affine), params, grid, work)
-    _gradients(params, grid, work, slopes)
+    _gradients(params, grid, work, gradients)
     _sum_energies(grid, work)
     _mean_along(work[SHARE], SURROUND * grid.width, grid, work[BETWEEN])
     _mean_along(work[BETWEEN], SURROUND, grid, work[SPARE])
@@ -123,5 +129,7 @@ def scene_field(
         )
         for channel in range(params.channels):
             store(
-                out[channel], at, paired(load(slopes[2 * channel], at) * gain, load(slopes[2 * channel + 1], at) * gain)
+                out[channel],
+                at,
+                paired(load(gradients[2 * channel], at) * gain, load(gradients[2 * channel + 1], at) * gain),
             )

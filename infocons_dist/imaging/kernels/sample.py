@@ -1,7 +1,8 @@
-"""Patches: an image sampled on an affine grid, and the band of it that the search compares.
+"""Patches: an image sampled on an affine grid, and the band-pass filter through which the search compares them.
 
-A patch is a few planes of a work array. Each holds the grid row after row, between two guards, so that a neighbour is
-a fixed offset away. The outermost samples of a grid are a border of no weight, which keeps its rows apart.
+A patch is a few planes of a work array. Each holds the grid row after row, between two guards of padding, so that a
+neighbour is a fixed offset away. The outermost samples of a grid are a border of no weight, which keeps
+its rows apart.
 """
 
 import math
@@ -30,7 +31,7 @@ from infocons_dist.compiled.simd_float import (
     where_above,
 )
 
-# The planes of a work array. The channels come first.
+# The planes of a work array. The channels come first; all after WEIGHT are scratch space.
 WEIGHT, SPARE, BETWEEN, SHARE, ENERGY, PLANES = 3, 4, 5, 6, 7, 8
 
 
@@ -45,6 +46,8 @@ class Octaves(NamedTuple):
 
 
 class Grid(NamedTuple):
+    """A patch's size in samples, and the range of indices that it takes in each plane of a work array."""
+
     width: int
     height: int
     start: int
@@ -55,7 +58,7 @@ class FilterParams(NamedTuple):
     """How a patch is filtered."""
 
     channels: int
-    blur: float  # the variance, in samples, to which a sharper patch is blurred
+    blur: float  # the variance, in samples, up to which a patch is blurred
     chroma: float  # the weight of chroma against luminance
     flatness: float  # the share of the surrounding energy that is added to the local one
 
@@ -75,7 +78,7 @@ def new_work(grid: Grid, planes: int = PLANES) -> Floats:
     return np.empty((planes, grid.end + grid.start + MAX_LANES), np.float32)
 
 
-def picture(plane: Floats, grid: Grid) -> Floats:
+def as_image(plane: Floats, grid: Grid) -> Floats:
     """A view of planes as (..., height, width)."""
     return plane[..., grid.start : grid.start + grid.width * grid.height].reshape(*plane.shape[:-1], grid.height, -1)
 
@@ -86,7 +89,7 @@ def _padded(count: int) -> int:
 
 @kernel_helper
 def coordinates(grid: Grid, at: int) -> tuple[Lanes, Lanes]:
-    """Where samples lie, from the grid's centre."""
+    """The (u, v) of the samples from index `at` on, counted from the grid's centre."""
     index = count_from(at - grid.start)
     row = floor((index + 0.5) * (1 / grid.width))
     return index - row * grid.width - (grid.width - 1) / 2, row - (grid.height - 1) / 2
@@ -94,7 +97,10 @@ def coordinates(grid: Grid, at: int) -> tuple[Lanes, Lanes]:
 
 @kernel_helper
 def _sample_plane(pixels: Any, layout: tuple[int, int, int], affine: Any, grid: Grid, out: Floats) -> None:
-    """Bilinear, with the edge repeated. Positions count from a whole pixel nearby, to spare float32's digits."""
+    """Sample one plane into `out`, bilinearly and with the edge repeated.
+
+    Positions count from a whole pixel nearby, to spare float32's digits.
+    """
     offset, width, height = layout
     xu, xv, x, yu, yv, y = affine
     left, top = min(max(int(x), 0), width - 1), min(max(int(y), 0), height - 1)
@@ -123,7 +129,7 @@ def _sample(octaves: Octaves, octave: int, plane: int, affine: Any, grid: Grid, 
 
 @kernel_helper
 def _weigh(octaves: Octaves, affine: Any, grid: Grid, work: Floats) -> None:
-    """Weight 1 for samples of pixels that exist, fading to 0 at the frame and at missing pixels."""
+    """Set WEIGHT to 1 for samples of pixels that exist, fading to 0 at the frame and at missing pixels."""
     xu, xv, x, yu, yv, y = affine
     right, bottom = octaves.layout[0, 1] - 0.5, octaves.layout[0, 2] - 0.5
     fade = 1 / max(0.5 * math.sqrt(abs(xu * yv - xv * yu)), 0.5)
@@ -147,6 +153,7 @@ def clear_guards(plane: Floats, grid: Grid) -> None:
 
 @kernel_helper
 def blur_along(source: Floats, offset: int, variance: float, grid: Grid, out: Floats) -> None:
+    """Blur `source` into `out` with three taps, `offset` apart."""
     clear_guards(source, grid)
     side = min(max(variance / 2, 0.0), 0.28)
     for at in range(grid.start, grid.end, LANES):
@@ -175,12 +182,12 @@ def warp_patch(octaves: Octaves, affine: Any, params: FilterParams, grid: Grid, 
     """Fill the channels and WEIGHT. `affine` is the 2x3 map from the grid's centred samples to the image, flattened."""
     along_u, along_v = math.hypot(affine[0], affine[3]), math.hypot(affine[1], affine[4])
     octave = min(max(math.floor(0.5 * math.log2(along_u * along_v) + 0.42), 0), len(octaves.layout) - 1)
-    has = 0.5 * 4**octave  # the variance of an octave's own blur and of bilinear sampling, in pixels
+    own_blur = 0.5 * 4**octave  # the variance of an octave's own blur and of bilinear sampling, in pixels
     for channel in range(params.channels):
         _sample(octaves, octave, channel, affine, grid, work[channel])
         if params.blur > 0:
-            blur_along(work[channel], grid.width, params.blur - has / along_v**2, grid, work[BETWEEN])
-            blur_along(work[BETWEEN], 1, params.blur - has / along_u**2, grid, work[channel])
+            blur_along(work[channel], grid.width, params.blur - own_blur / along_v**2, grid, work[BETWEEN])
+            blur_along(work[BETWEEN], 1, params.blur - own_blur / along_u**2, grid, work[channel])
     if octaves.known_plane >= 0:
         _sample(octaves, octave, octaves.known_plane, affine, grid, work[WEIGHT])
     _weigh(octaves, affine, grid, work)
@@ -199,7 +206,7 @@ def taper(grid: Grid, work: Floats) -> None:
 
 @kernel_helper
 def _invert_local_weight(grid: Grid, work: Floats) -> float:
-    """SHARE becomes one over the box sum of the weights. Returns their total."""
+    """The total weight. SHARE becomes one over the 3x3 sum of the weights."""
     weight, share, weights = work[WEIGHT], work[SHARE], splat(0)
     for at in range(grid.start, grid.end, LANES):
         store(share, at, load(weight, at))
@@ -212,7 +219,7 @@ def _invert_local_weight(grid: Grid, work: Floats) -> float:
 
 @kernel_helper
 def _remove_local_mean(plane: Floats, grid: Grid, work: Floats) -> float:
-    """Returns the weighted energy of what is left."""
+    """The weighted energy of the plane after its 3x3 weighted mean is subtracted, in place."""
     weight, share, local, energy = work[WEIGHT], work[SHARE], work[SPARE], splat(0)
     for at in range(grid.start, grid.end, LANES):
         store(local, at, load(plane, at) * load(weight, at))
@@ -225,7 +232,7 @@ def _remove_local_mean(plane: Floats, grid: Grid, work: Floats) -> float:
 
 
 @kernel_helper
-def _even_out(first: int, last: int, least: float, strength: float, grid: Grid, work: Floats) -> None:
+def _normalise_contrast(first: int, last: int, energy_floor: float, strength: float, grid: Grid, work: Floats) -> None:
     """Divide these channels by their local contrast."""
     for at in range(grid.start, grid.end, LANES):
         energy = splat(0)
@@ -234,26 +241,26 @@ def _even_out(first: int, last: int, least: float, strength: float, grid: Grid, 
         store(work[ENERGY], at, energy * load(work[WEIGHT], at))
     box_sum(work[ENERGY], False, grid, work)
     for at in range(grid.start, grid.end, LANES):
-        gain = strength / sqrt(load(work[ENERGY], at) * load(work[SHARE], at) + least)
+        gain = strength / sqrt(load(work[ENERGY], at) * load(work[SHARE], at) + energy_floor)
         for channel in range(first, last):
             store(work[channel], at, load(work[channel], at) * gain)
 
 
 @kernel_helper
 def band_pass(params: FilterParams, noise_floor: float, grid: Grid, work: Floats) -> None:
-    """Turn the channels into detail of even contrast: (x - local mean) / sqrt(local energy + flatness * mean energy).
+    """Replace each channel x by (x - local mean) / sqrt(local energy + flatness * mean energy).
 
     Natural images have a power-law spectrum whose strength varies from place to place. This undoes both, so clutter
-    comes out nearly white, and a shadow or an occluder counts for no more than its area. Chroma is evened out apart,
+    comes out nearly white, and a shadow or an occluder counts for no more than its area. Chroma is normalised apart,
     as faded or hazy objects lose more of it than of luminance.
     """
     samples, chroma = _invert_local_weight(grid, work), 0.0
     luminance = _remove_local_mean(work[0], grid, work) / samples
     for channel in range(1, params.channels):
         chroma += _remove_local_mean(work[channel], grid, work) / samples
-    _even_out(0, 1, params.flatness * (luminance + 0.1 * chroma) + noise_floor, 1.0, grid, work)
+    _normalise_contrast(0, 1, params.flatness * (luminance + 0.1 * chroma) + noise_floor, 1.0, grid, work)
     if params.channels > 1:
-        _even_out(
+        _normalise_contrast(
             1, params.channels, params.flatness * (chroma + 0.1 * luminance) + noise_floor, params.chroma, grid, work
         )
 
