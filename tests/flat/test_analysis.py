@@ -141,6 +141,7 @@ def test_ranking():
     ("pixels", "warning"),
     [
         (disc(), "leaves rotation undetermined"),
+        (np.pad(disc(), [(0, 12), (20, 0)]), "leaves rotation undetermined"),
         (np.pad(np.full((20, 20), 200), 8), "turned by 90 degrees"),
         (np.tile(np.sin(np.arange(40) / 2), (40, 1)), "leaves y, scale_y, skew undetermined"),
         (np.tile(texture(12), (5, 5)), "pattern repeats"),

@@ -18,16 +18,17 @@ from infocons_dist.errors import InputError
 from infocons_dist.flat.analysis import surfaces
 from infocons_dist.flat.analysis.fisher import CONTRACTION, POSITION, ROTATION, Information
 from infocons_dist.flat.analysis.surfaces import UPRIGHT, Ambiguity, ObjectImage, Surface
+from infocons_dist.flat.index.symmetry import symmetry_of
 from infocons_dist.flat.model.pose import FlatPose, centre_of
+from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.model.template import Template
+from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 from infocons_dist.flat.synthetic import clutter
 
 EDGE_SLOPE = 0.25  # a pixel is on an edge if its gradient is this share of the steepest
 POOR_CHANCE_SCORE = 0.8
 POOR_PRECISION = 0.5  # pixels
-LOOKS_THE_SAME = 0.95  # correlation coefficient
-_GRID_BLUR = 1.0  # pixels; it takes out the stairs that the pixel grid puts on a round outline
-_ROUND = 0.01  # of its variance, the most that turning changes a round object
+REPEAT_CORRELATION = 0.95  # with a shifted copy, for a pattern to count as repeating
 _CHECKED_SIDE = 96
 
 
@@ -46,7 +47,9 @@ class Analysis:
     @cached_property
     def total(self) -> Information:
         """The information in the paper's case: all six parameters unknown, brightness known, a black background."""
-        return _information(self._image.values, self._image.mask, self.noise)
+        image = self._image
+        order = self._order if image.is_cut_out else _symmetry_order(Template(image.values))  # the outline counts too
+        return _information(image.values, image.mask, self.noise, is_round=order == 0)
 
     @property
     def position(self) -> Information:
@@ -65,7 +68,7 @@ class Analysis:
         """The information when gain, offset and background are unknown too, so that an outline tells nothing."""
         image = surfaces.searched(self.template)
         nearest = ndimage.distance_transform_edt(image.mask == 0, return_distances=False, return_indices=True)
-        return _information(image.pattern[tuple(nearest)], image.mask, self.noise, in_clutter=True)
+        return _information(image.pattern[tuple(nearest)], image.mask, self.noise, self._order == 0, in_clutter=True)
 
     @cached_property
     def edges(self) -> Edges:
@@ -91,9 +94,8 @@ class Analysis:
             found.append(f"at this noise its position is uncertain by {precision:.2g} pixels")
         if self.chance_score > POOR_CHANCE_SCORE:
             found.append(f"it is so simple that clutter scores {self.chance_score:.2f}")
-        if "rotation" not in undetermined and (order := self._symmetry_order()) > 1:
-            turn = "any angle" if order == math.inf else f"{360 / order:.3g} degrees"
-            found.append(f"it looks nearly the same turned by {turn}")
+        if "rotation" not in undetermined and self._order > 1:
+            found.append(f"it looks nearly the same turned by {360 / self._order:.3g} degrees")
         if not {"x", "y"} & set(undetermined) and self._repeats_when_shifted():
             found.append("its pattern repeats, so a shifted copy looks the same")
         return found
@@ -132,16 +134,12 @@ class Analysis:
     def _small(self) -> ObjectImage:
         return surfaces.searched(self.template).reduced(_CHECKED_SIDE)
 
-    def _symmetry_order(self) -> float:
-        """How many equal turns, about any point, give the same image."""
-        own = self._small
-        turned = {order: own.posed(UPRIGHT._replace(rotation=360 / order)) for order in range(2, 13)}
-        scores = {order: surfaces.weighted_filter(own.pattern, turn, own.mask).max() for order, turn in turned.items()}
-        orders = {order for order, score in scores.items() if score > LOOKS_THE_SAME}
-        return math.inf if {5, 7} <= orders else max(orders, default=1)
+    @cached_property
+    def _order(self) -> int:
+        return _symmetry_order(self.template)
 
     def _repeats_when_shifted(self) -> bool:
-        peaks: int = ndimage.label(surfaces.self_ambiguity(self._small).values > LOOKS_THE_SAME, np.ones((3, 3)))[1]
+        peaks: int = ndimage.label(surfaces.self_ambiguity(self._small).values > REPEAT_CORRELATION, np.ones((3, 3)))[1]
         return peaks > 1
 
 
@@ -177,31 +175,23 @@ def _resampled(template: Template, width: float) -> Template:
     )
 
 
-def _information(values: Doubles, mask: Doubles, noise: float, in_clutter: bool = False) -> Information:
+def _information(values: Doubles, mask: Doubles, noise: float, is_round: bool, in_clutter: bool = False) -> Information:
     weights, counted = (mask, mask) if in_clutter else (None, np.ones_like(mask))
     if in_clutter:
         values = values - np.tensordot(mask, values, 2) / mask.sum()
-    smooth = ndimage.gaussian_filter(values, (_GRID_BLUR, _GRID_BLUR, 0), mode="nearest")
     flows = _flows(mask.shape)
     motion = np.tensordot(flows * mask, flows, ([1, 2, 3], [1, 2, 3])) / mask.sum()
     fisher = _fisher(values, flows, weights)
     visibility = fisher / eigvalsh(fisher, motion)[-1]
-    if _is_round(ObjectImage(smooth * counted[..., None], counted, False)):
+    if is_round:
         visibility[2, :] = visibility[:, 2] = 0  # all that would tell its rotation is the pixel grid
     energy = float(np.sum(values**2 * counted[..., None]))
     return Information(fisher / noise**2, energy, float(mask.sum()), noise, visibility, motion)
 
 
-def _is_round(image: ObjectImage) -> bool:
-    own = image.reduced(_CHECKED_SIDE)
-    for angle in (25, 70, 160):
-        turned = own.posed(UPRIGHT._replace(rotation=angle), own.mask.shape)
-        both = np.minimum(own.mask, turned.mask) > 0.5
-        if not both.any() or turned.mask[both].sum() < 0.75 * own.mask.sum():
-            return False
-        if not np.var(own.pattern[both] - turned.pattern[both]) < _ROUND * np.var(own.pattern[both], axis=0).mean():
-            return False
-    return True
+def _symmetry_order(template: Template) -> int:
+    """The order of rotational symmetry that a search finds in the template; 0 if it is round."""
+    return symmetry_of(TemplateSampler(template, AffineSpace(scale=(1, 1)), channels=3)).order
 
 
 def _flows(shape: tuple[int, ...]) -> Doubles:

@@ -1,0 +1,54 @@
+"""Deduplication and non-maximum suppression, each beside a plain NumPy twin."""
+
+import numpy as np
+import pytest
+
+from infocons_dist.flat.kernels.suppress import INSET_AREA, MASK_POINTS, MASK_SIDE, deduplicate, suppress
+from infocons_dist.flat.model.polar_pose import affines_of
+from infocons_dist.flat.sampling.candidates import candidates_of
+
+COUNT = 120
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_deduplication(seed):
+    rng, reach, radius = np.random.default_rng(seed), np.array([2.0, 3.0]), np.array([8.0, 10.0])
+    poses, models = rng.normal(0, [3, 3, 0.1, 0.1, 0.05, 0.05], (COUNT, 6)), rng.integers(0, 2, COUNT)
+    poses[:, 2] = poses[:, 2] % (2 * np.pi) - np.pi  # on both sides of the cut
+    kept = []
+    for index, (pose, model) in enumerate(zip(poses, models, strict=True)):
+        apart = poses[[k for k in kept if models[k] == model]] - pose
+        apart[:, 2] = np.angle(np.exp(1j * apart[:, 2]))
+        same_place = np.abs(apart[:, :2]).max(axis=1) < reach[model] * np.exp(pose[3])
+        if not (same_place & (np.linalg.norm(apart[:, 2:], axis=1) * radius[model] <= reach[model])).any():
+            kept.append(index)
+    first = np.empty(COUNT, bool)
+    deduplicate(candidates_of(poses, models), reach, radius, first)
+    assert np.flatnonzero(first).tolist() == kept and 10 < len(kept) < COUNT - 10
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_suppression(seed):
+    rng, extents = np.random.default_rng(seed), np.array([[40.0, 24], [30, 30], [10, 10]])
+    masks, points = rng.random((3, MASK_SIDE, MASK_SIDE)) < 0.7, rng.uniform(-0.5, 0.5, (3, MASK_POINTS, 2))
+    points, areas = points * extents[:, None], 0.7 * extents.prod(axis=1)
+    affines = affines_of(rng.uniform(-1, 1, (COUNT, 6)) * [70, 70, 3, 0.4, 0.2, 0.2])
+    models, tolerated = rng.integers(0, 3, COUNT), rng.uniform(0.2, 0.6, COUNT)
+    magnified = np.linalg.det(affines[..., :2])
+    box, area = magnified * extents.prod(axis=1)[models], magnified * areas[models]
+
+    def suppresses(j, i):
+        if models[i] != models[j] and area[i] < INSET_AREA * area[j]:
+            return False
+        shift = affines[i, :, 2] - affines[j, :, 2]
+        inside = (points[models[i]] @ affines[i, :, :2].T + shift) @ np.linalg.inv(affines[j, :, :2]).T
+        cells = np.floor((inside / extents[models[j]] + 0.5) * MASK_SIDE).astype(int).clip(-1, MASK_SIDE) + 1
+        concentric = shift @ shift < 0.04 * box[i] and 0.5 < box[j] / box[i] < 2
+        return concentric or np.pad(masks[models[j]], 1)[cells[:, 1], cells[:, 0]].mean() > tolerated[i]
+
+    expected = []
+    for i in range(COUNT):
+        expected.append(next((j for j in range(i) if expected[j] == j and suppresses(j, i)), i))
+    found = np.empty(COUNT, np.int64)
+    suppress(affines, models, tolerated, extents, areas, masks, points, found)
+    assert found.tolist() == expected and 10 < len(set(expected)) < COUNT - 10
