@@ -1,4 +1,4 @@
-"""Arrays as users bring them."""
+"""Image intake for both families: from what users pass to arrays of colour and alpha."""
 
 from typing import Any
 
@@ -11,11 +11,17 @@ from infocons_dist.files.images import pixels_of
 
 
 def as_array(image: ArrayLike | Image.Image) -> NDArray[Any]:
-    return pixels_of(image) if isinstance(image, Image.Image) else np.asarray(image)
+    """The pixels of a Pillow image, or of anything that NumPy can convert. An array is not copied."""
+    if isinstance(image, Image.Image):
+        return pixels_of(image)
+    try:
+        return np.asarray(image)
+    except ValueError:
+        raise InputError("the rows of an image must all have one length") from None
 
 
 def split_alpha(image: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]:
-    """Views of the colour, (h, w, 1 or 3), and of the alpha if there is one."""
+    """Views of the colour, (h, w, 1 or 3), and of the alpha or None. Raises InputError if this is no image."""
     if image.dtype.kind not in "buif":
         raise InputError(f"pixels must be real numbers, not {image.dtype}")
     layers = image[..., None] if image.ndim == 2 else image

@@ -32,7 +32,7 @@ _ZOOM = 3  # an image is drawn this much larger, then averaged down
 
 
 def prism_mesh(profile: Sequence[tuple[float, float]], depth: float) -> Mesh:
-    """A polygon, extruded along z."""
+    """The mesh of the polygon `profile`, extruded along z by `depth`."""
     n = len(profile)
     vertices = np.array([(x, y, z) for z in (0, depth) for x, y in profile], float)
     caps = [(cap, cap + k, cap + k + 1) for cap in (0, n) for k in range(1, n - 1)]
@@ -41,6 +41,7 @@ def prism_mesh(profile: Sequence[tuple[float, float]], depth: float) -> Mesh:
 
 
 def prism(profile: Sequence[tuple[float, float]], depth: float, label: str = "prism") -> Solid:
+    """The solid of the polygon `profile`, extruded along z by `depth`."""
     corners, edges, faces = wireframe_of(prism_mesh(profile, depth))
     return Solid(corners, edges, label, faces=faces)
 
@@ -51,19 +52,19 @@ def blocks() -> list[Solid]:
 
 
 def cloud(count: int, rng: Random, label: str = "cloud") -> Solid:
-    """Points that fill the unit ball."""
+    """A solid of `count` random points, uniform in the unit ball."""
     return Solid(unit(rng.normal(size=(count, 3))) * np.cbrt(rng.random((count, 1))), label=label)
 
 
 def random_pose(solid: Solid, rng: Random, distance: tuple[float, float] = DISTANCE, field: float = 0.15) -> Doubles:
-    """Any rotation, well within `distance`, and up to `field` radians off the axis each way."""
+    """A random pose [R t]: any rotation, well within `distance`, and up to `field` radians off the axis each way."""
     rotation, ray = Rotation.random(rng=rng).as_matrix(), unit(np.append(rng.uniform(-field, field, 2), 1))
     centre = ray * np.interp(rng.random(), [-0.2, 1.2], distance)
     return np.column_stack([rotation, centre - rotation @ solid.centre])
 
 
 def block_pose(solid: Solid, rng: Random) -> Doubles:
-    """One that shows the profile, without which the blocks look the same, and some of the walls."""
+    """A random pose that shows a block's profile and some of its walls. Without the profile, the blocks look alike."""
     while True:
         matrix = random_pose(solid, rng)
         if 0.35 < abs(matrix[:, 2] @ unit(moved(solid.centre, matrix))) < 0.93:
@@ -79,7 +80,10 @@ def observe(
     clutter: int = 10,
     noise: float = 1.0,
 ) -> Features:
-    """The share `detected` of the features in sight, and `clutter` more of each kind in their box, shuffled."""
+    """Noisy features: the fraction `detected` of the visible ones, and `clutter` random ones of each kind.
+
+    The clutter lies in the object's bounding box, and the order is shuffled.
+    """
     perspective, points = not isinstance(camera, Orthographic), moved(solid.points, matrix)
     box = camera.project(moved(solid.vertices, matrix))
     kinds = []
@@ -91,7 +95,7 @@ def observe(
 
 
 def backdrop(rng: Random, size: tuple[int, int] = SIZE, scraps: int = 120) -> NDArray[np.uint8]:
-    """Overlapping polygons and discs of all sizes, under uneven light: many straight edges and corners."""
+    """A cluttered grey image of overlapping polygons and discs under uneven light, with many edges and corners."""
     width, height = size
     image = np.full((height, width), 128, np.uint8)
     for radius in np.sort(12 / rng.uniform(0.05, 1, scraps))[::-1]:
@@ -112,7 +116,10 @@ def render(
     camera: Pinhole = CAMERA,
     noise: float = 3.0,
 ) -> NDArray[np.uint8]:
-    """The matte solid, wholly in front of the camera, on a grey `background`. `noise` is in grey levels."""
+    """An image of the matte solid on a grey `background`, with `noise` in grey levels.
+
+    The solid must lie wholly in front of the camera.
+    """
     faces = moved(solid.faces, matrix)
     corners = camera.project(faces).reshape(-1, 2)
     left, top = np.clip(corners.min(axis=0) - 3, 0, background.shape[::-1]).astype(int)

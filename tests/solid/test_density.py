@@ -75,7 +75,7 @@ def cloud_case(rng):
     return solid, view_of(synthetic.observe(solid, POSE, rng, clutter=45)), centred(POSE, solid)
 
 
-def test_the_gates_lose_no_link_that_matters(rng):
+def test_the_gates_lose_no_correspondence_that_matters(rng):
     solid, view, pose = cloud_case(rng)
     density, table = (
         Density(model_features_of(solid), view.observed, pose),
@@ -97,7 +97,7 @@ def test_gradient_and_information_are_the_scores_derivatives(rng):
 
 
 @pytest.mark.parametrize("kind", ["points", "lines"])
-def test_the_climb_ends_where_a_general_optimiser_does(kind, rng):
+def test_refinement_ends_where_a_general_optimiser_does(kind, rng):
     points = synthetic.cloud(24, rng).points
     solid = ic.Solid(points) if kind == "points" else ic.Solid(edges=points.reshape(-1, 2, 3))
     view, prepared = (

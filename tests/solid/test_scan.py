@@ -51,7 +51,7 @@ def naive_plane(anchor, features, intensity, orientation_bin, bins):
 
 
 @pytest.mark.parametrize("bins", [1, 12])
-def test_draw(bins, rng):
+def test_fill_gain_table(bins, rng):
     anchors = rng.uniform(-20, 20, (3, 2, 2)) + np.array([[-30, 0], [30, 10]])
     features = rng.uniform(-150, 150, (40, 1, 2)) + (bins > 1) * rng.uniform(12, 50, (40, 1, 2)) * [[0, 0], [1, -1]]
     intensity, table = rng.uniform(1e-4, 3e-3, 40), np.zeros((bins, SIDE, SIDE, 64), np.uint8)
@@ -93,7 +93,7 @@ def naive_scores(subset, viewpoints, viewpoint, table):
 
 
 @pytest.mark.parametrize("kind", ["points", "lines"])
-def test_scan(kind, rng):
+def test_score_hypotheses(kind, rng):
     points, bins = synthetic.cloud(8, rng).points, 1 if kind == "points" else 12
     solid = ic.Solid(points) if kind == "points" else ic.Solid(edges=points.reshape(-1, 2, 3))
     prepared = prepare_model(solid, ic.RigidSpace(CAMERA, (8, 9)), (8, 9))

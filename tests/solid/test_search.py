@@ -259,7 +259,9 @@ def test_a_scene_of_nothing_has_no_match(blocks, scene, assignment):
     ("call", "cause"),
     [
         (lambda solid: finder_of(solid).find(np.zeros((48, 64))), "64x48, but the camera was calibrated at 640x480"),
-        (lambda solid: finder_of(solid).find(np.zeros((4, 4, 9))), "a scene must be"),
+        (lambda solid: finder_of(solid).find(np.zeros((4, 4, 9))), r"a scene must be.*not \(4, 4, 9\)"),
+        (lambda solid: finder_of(solid).find([[1, 2], [3]]), "a scene must be.*one length"),
+        (lambda solid: finder_of(solid).find(np.zeros((1, 32_001))), "limit of 32,000"),
         (lambda solid: finder_of(solid).find(None), "a scene must be"),
         (lambda solid: finder_of(solid).find([ic.Features()] * 2), "one view for each camera: 1, not 2"),
         (lambda solid: finder_of(solid).find(ic.Features(segments=[[[0, 0], [9, 9]]])), "by their points"),

@@ -32,6 +32,8 @@ def test_corners_are_found_without_bias(cube, image):
         lambda image: image.astype(np.uint16) * 16,
         lambda image: np.dstack([image] * 3 + [np.full_like(image, 255)]),
         lambda image: np.asfortranarray(image),
+        lambda image: np.dstack([image, np.full_like(image, 255)]),
+        lambda image: image[..., None],
     ],
 )
 def test_the_pixel_type_does_not_matter(image, convert):
@@ -53,7 +55,7 @@ def test_contour_order_walks_round_each_shape():
     assert (np.abs(np.diff(found.points[:4], axis=0)).min(axis=1) < 1).all()  # never across a diagonal
 
 
-def test_fragments_are_mended_only_along_one_line():
+def test_fragments_are_merged_only_along_one_line():
     pieces = np.array([[[0, 0], [30, 0]], [[70, 0.5], [38, 0]], [[76, 0], [110, 0]], [[115, 9], [160, 9]]], float)
     assert {tuple(np.sort(ends[:, 0])) for ends in merged_collinear(pieces)} == {(0, 70), (38, 110), (0, 110)}
 

@@ -15,7 +15,7 @@ from tests.solid import naive
 
 
 @pytest.mark.parametrize("spread", [[1, 1, 1], [1, 0, 1], [0, 0, 1]], ids=["volume", "one row", "one ray"])
-def test_hide(spread, rng):
+def test_mark_occluded(spread, rng):
     points, triangles = rng.normal(size=(150, 3)) * spread, rng.normal(size=(8, 3, 3))
     triangles[0, 1] = triangles[0, 0]
     triangles[1] = [[-1, -1, 0], [2, -1, 0.3], [-1, 2, 0]]

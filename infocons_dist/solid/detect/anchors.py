@@ -1,4 +1,4 @@
-"""The observed segments and pairs of points from which hypotheses start, the most promising first."""
+"""Anchors: the observed segments and pairs of points from which pose hypotheses start, the most promising first."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -9,17 +9,15 @@ from infocons_dist.solid.scene.extract import corners_of, merged_collinear
 from infocons_dist.solid.scene.view import View
 
 MAX_CANDIDATE_PAIRS = 500_000
-MERGED_FACTOR, CORNER_FACTOR = (
-    0.55,
-    1.6,
-)  # on the priority of a merged segment, and for each end at a corner
+MERGED_FACTOR = 0.55  # multiplies the priority of a segment that was merged from fragments
+CORNER_FACTOR = 1.6  # multiplies a segment's priority for each end at a corner
 
 
 def point_anchors(view: View, among: Indices, least: float, most: float, count: int) -> Doubles:
-    """Pairs (count, 2, 2) of points that are `least` to `most` apart, drawn without repeats.
+    """Up to `count` random pairs (n, 2, 2) of the points `among`, each `least` to `most` pixels long.
 
-    Each band of lengths gets an equal chance. An object adds to the clutter around it, so crowded points are preferred,
-    and so are salient ones.
+    All bands of length are equally likely. Salient points are preferred, and so are those in dense regions, since an
+    object adds its own points to the clutter around it.
     """
     rng = np.random.default_rng(0)
     if len(among) ** 2 <= 2 * MAX_CANDIDATE_PAIRS:
@@ -36,7 +34,7 @@ def point_anchors(view: View, among: Indices, least: float, most: float, count: 
 
 
 def line_anchors(view: View) -> Doubles:
-    """Segments, and those that fragments make. The long ones that end at corners come first."""
+    """The view's segments and their collinear merges, (n, 2, 2). Long ones that end at corners come first."""
     anchors = np.concatenate([view.segments, merged_collinear(view.segments)])
     is_merged = np.arange(len(anchors)) >= len(view.segments)
     at_corners = np.isfinite(
@@ -49,7 +47,7 @@ def line_anchors(view: View) -> Doubles:
 
 
 def anchors_at(anchors: Doubles, segments: Doubles) -> Doubles:
-    """Those that share ends with `segments` first, then the others in their box."""
+    """The anchors in the bounding box of `segments`. Long ones that share end points with `segments` come first."""
     tips = segments.reshape(-1, 2)
     low, high = tips.min(axis=0), tips.max(axis=0)
     margin = 0.15 * (high - low).max()

@@ -1,4 +1,4 @@
-"""One cell of a search: its starting poses, climbed in stages that keep ever fewer."""
+"""The search of one cell: its starting poses are refined by EM in stages, each of which keeps fewer of them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,7 +19,7 @@ from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
 
 class Cell(NamedTuple):
-    """All hypotheses that take one of these anchors for a base of one class."""
+    """One unit of work: all hypotheses that match one of these anchors to a base of one class."""
 
     class_index: int
     kind: str
@@ -30,6 +30,8 @@ class Cell(NamedTuple):
 
 
 class Stage(NamedTuple):
+    """One stage of refinement: its EM iterations, the blur at their end, and how many poses it keeps."""
+
     passes: int
     last_blur: float = 0.0  # in units of the noise
     kept: int = 1
@@ -40,11 +42,12 @@ STAGES = {
     "lines": (Stage(4, 2.5, 32), Stage(4, 1.2, 8), Stage(5)),
 }
 FIRST_BLUR = 0.055  # in anchor lengths
-PROMISING_SCORE = 25.0  # a final score that is worth a closer look
+PROMISING_SCORE = 25.0  # a pose that scores more may be kept beyond a stage's quota
 MAX_MAXIMA = 8
 
 
 def search_cell(cell: Cell, prepared: PreparedModel, views: Sequence[View], posterior: Posterior) -> list[LocalMaximum]:
+    """The local maxima of the posterior that are reached from the cell's best hypotheses."""
     view, to_first = views[cell.view], inverted(posterior.from_first[cell.view])
     local = _from_view(prepared, to_first)
     poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.viewpoint_factor, cell.seed)
@@ -65,10 +68,11 @@ def search_cell(cell: Cell, prepared: PreparedModel, views: Sequence[View], post
 
 
 def _with_best_noise(prepared: PreparedModel, view: View, poses: Doubles) -> tuple[Doubles, list[float]]:
+    """The poses, each refined at the noise level that gives it the highest evidence, and those levels."""
     if len(view.noises) == 1:
         return poses, [view.noises[0]] * len(poses)
     trials, blurs = np.array([poses] * len(view.noises)), np.full(len(poses), view.noises[0] / 2)
-    # Less noise pins each of the six parameters down more closely, which costs as much in prior probability.
+    # The Occam factor: the posterior's width in each of the six parameters is proportional to the noise.
     evidence = [
         _refine(prepared, view.with_noise(noise), trial, blurs, Stage(4)) + 6 * np.log(noise)
         for noise, trial in zip(view.noises, trials, strict=True)
@@ -78,14 +82,14 @@ def _with_best_noise(prepared: PreparedModel, view: View, poses: Doubles) -> tup
 
 
 def _from_view(prepared: PreparedModel, to_first: Doubles) -> PreparedModel:
-    """With the distances at which another camera than the first may see it."""
+    """The model with its distance range widened by the baseline between the first camera and another."""
     baseline = float(norms(to_first[:, 3]))
     near = max(prepared.near - baseline, baseline - prepared.far, prepared.near / 2)
     return prepared._replace(near=near, far=prepared.far + baseline)
 
 
 def _refine(prepared: PreparedModel, view: View, poses: Doubles, blurs: Doubles, stage: Stage) -> Doubles:
-    """Moves `poses`, and returns their scores."""
+    """The scores of `poses` after one stage of EM, which updates them in place."""
     model, seen, scores = frozen(prepared.model), view.observed, np.empty(len(poses))
     options = EmOptions(stage.passes, stage.last_blur * seen.noise, prepared.near, prepared.far)
     correspondences, scratch = empty_correspondences(model, seen), EmScratch(np.zeros(len(seen.ends)), np.empty((7, 8)))
@@ -96,7 +100,7 @@ def _refine(prepared: PreparedModel, view: View, poses: Doubles, blurs: Doubles,
 def _from_other_views(
     own: int, prepared: PreparedModel, views: Sequence[View], posterior: Posterior, poses: Doubles
 ) -> Doubles:
-    """What the other views add to the scores of poses in the first, roughly."""
+    """The approximate score that the views other than `own` add to each pose, given in the first camera's frame."""
     scores = np.zeros(len(poses))
     for index, (view, from_first) in enumerate(zip(views, posterior.from_first, strict=True)):
         if index != own:
@@ -107,7 +111,10 @@ def _from_other_views(
 
 
 def similar_poses(poses: Doubles, symmetries: Doubles, angle: float) -> NDArray[np.bool_]:
-    """Which pairs of poses differ by less than `angle`, up to symmetry, and move the model about as little."""
+    """A mask (n, n) of the pairs of poses that are within `angle` of each other, up to symmetry.
+
+    A shift counts as the angle that would move the model's image about as far.
+    """
     rotations, centres = poses[..., :3], poses[..., 3]
     traces = (rotations[:, None] @ symmetries).reshape(len(poses), len(symmetries), 9) @ rotations.reshape(-1, 9).T
     offsets, distances = centres[:, None] - centres, norms(centres)
@@ -117,7 +124,7 @@ def similar_poses(poses: Doubles, symmetries: Doubles, angle: float) -> NDArray[
 
 
 def _distinct(poses: Doubles, scores: Doubles, symmetries: Doubles) -> Indices:
-    """Best first, without those that are like a better one."""
+    """The indices of the poses, best first, without those that are similar to a better one."""
     order = np.argsort(-scores, kind="stable")
     order = order[np.isfinite(scores[order])]
     return np.asarray(order[~np.tril(similar_poses(poses[order], symmetries, 0.06), -1).any(axis=1)])

@@ -1,4 +1,4 @@
-"""Starting poses: the best ways to take some anchors for a model's bases."""
+"""Starting poses: the best-scoring matches between a cell's anchors and a model's bases."""
 
 import math
 from functools import cache
@@ -26,21 +26,21 @@ from infocons_dist.solid.pose import rotations_facing
 from infocons_dist.solid.scene.view import UNBOUNDED_FRAME, View
 from infocons_dist.solid.scoring.prepared_model import HypothesisFeatures, PreparedModel
 
-SHELL_WIDTH = 0.14  # the span of 1 / distance over which perspective is taken to be the same
+SHELL_WIDTH = 0.14  # the range of 1 / distance, in radii, over which perspective is taken as constant
 MAX_SHELLS = 8
-DISTANCE_SLACK = 1.12  # on the distance of a hypothesis
+DISTANCE_SLACK = 1.12  # the factor by which a hypothesis may lie outside its shell
 NO_SCORE = -30_000
 
 
 class ScanParams(NamedTuple):
-    """How one kind of feature is scanned."""
+    """The settings of the hypothesis scan for one kind of feature."""
 
     viewpoints: int
-    side: int  # of the table
-    bins: int
+    side: int  # of the gain table, in squares
+    bins: int  # of orientation
     tolerance: Tolerance
     groups: int  # of bases; each keeps its best for each anchor
-    starts: int
+    starts: int  # hypotheses that go on to refinement
 
 
 SCAN_PARAMS = {
@@ -52,7 +52,7 @@ SCAN_PARAMS = {
 def starting_poses(
     prepared: PreparedModel, kind: str, view: View, anchors: Doubles, viewpoint_factor: float, seed: int
 ) -> tuple[Doubles, Doubles]:
-    """Poses (k, 3, 4), and the length of each one's anchor. `fineness` multiplies the viewpoints."""
+    """The best hypotheses as poses (k, 3, 4), and the length in pixels of each one's anchor."""
     params, subset, stereographic = (
         SCAN_PARAMS[kind],
         prepared.hypothesis_features[kind],
@@ -60,7 +60,7 @@ def starting_poses(
     )
     lengths = np.zeros(ANCHORS, np.float32)
     lengths[: len(anchors)] = lengths_of(stereographic)
-    if kind == "points":  # a few points are cheap to scan, and each must land closer to be told from chance
+    if kind == "points":  # a small model is cheap to scan, and needs closer viewpoints to stand out from clutter
         viewpoint_factor *= min(max((26 / subset.model.points) ** 2, 1), 6)
     poses, spans = _viewpoint_poses(prepared, round(params.viewpoints * viewpoint_factor), seed)
     viewpoints = Viewpoints(poses, spans, subset.bases, subset.shortest, 0.3 * subset.size, view.focal)
@@ -78,7 +78,7 @@ def starting_poses(
 
 @cache
 def _spiral(count: int) -> Doubles:
-    """Rotations whose directions of sight lie evenly on the sphere."""
+    """Rotations (count, 3, 3) whose viewing directions cover the sphere evenly, on a Fibonacci spiral."""
     steps = np.arange(count) + 0.5
     z, angle = 1 - 2 * steps / count, np.pi * (1 + math.sqrt(5)) * steps
     return rotations_facing(
@@ -92,7 +92,10 @@ def _random_rotation(seed: int) -> Doubles:
 
 
 def _viewpoint_poses(prepared: PreparedModel, count: int, seed: int) -> tuple[Doubles, Doubles]:
-    """Shells of distance, each seen from `count` directions; and how much larger than there the object may look."""
+    """The model's pose at each viewpoint, and the least and greatest image scale that the viewpoint covers.
+
+    The distance range is split into shells, and each shell is seen from `count` directions.
+    """
     nearest, farthest = 1 / prepared.near, 1 / prepared.far
     bounds = np.linspace(farthest, nearest, min(max(math.ceil((nearest - farthest) / SHELL_WIDTH), 1), MAX_SHELLS) + 1)
     middles = np.sqrt(bounds[1:] * bounds[:-1])
@@ -104,6 +107,7 @@ def _viewpoint_poses(prepared: PreparedModel, count: int, seed: int) -> tuple[Do
 
 
 def _table(params: ScanParams, view: View, stereographic: Doubles) -> Bytes:
+    """The gain table of these anchors, aligned to a cache line."""
     size = params.bins * params.side**2 * ANCHORS
     room = np.zeros(size + ANCHORS, np.uint8)
     table = room[-room.ctypes.data % ANCHORS :][:size].reshape(params.bins, params.side, params.side, ANCHORS)
@@ -125,7 +129,10 @@ def _scratch(subset: HypothesisFeatures) -> ScanScratch:
 
 
 def _aligned(viewpoints: Doubles, bases: Doubles, rays: Doubles, prepared: PreparedModel) -> Doubles:
-    """Moves each camera towards its base until that looks as long as the anchor, then turns the one onto the other."""
+    """The poses (k, 3, 4) that project each base onto its anchor, whose ends lie along `rays`.
+
+    The camera moves towards the base until that subtends the anchor's angle, then rotates the one onto the other.
+    """
     seen, wanted = unit(bases), unit(rays)
     middle = unit(seen.sum(axis=1)) * (2 / (1 / norms(bases)).sum(axis=1))[:, None]
     centres = viewpoints[..., 3] + middle * (lengths_of(seen) / lengths_of(wanted) - 1)[:, None]

@@ -1,4 +1,4 @@
-"""A maximum as users see it: in the model's own frame and units, with what is unsure about it."""
+"""The conversion of a local maximum to a Match, in the model's own frame and units."""
 
 import math
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ from infocons_dist.solid.pose import SolidPose, moved, pose_of, rotation_vector_
 from infocons_dist.solid.scoring.posterior import LocalMaximum
 from infocons_dist.solid.scoring.prepared_model import PreparedModel, uncentred
 
-UNDETERMINED_DEVIATION = 0.3  # radians or radii: a pose that can move this far without harm is undetermined
+UNDETERMINED_DEVIATION = 0.3  # radians or radii: a motion with a larger standard deviation is undetermined
 EQUALLY_GOOD = 2.0  # nats
 
 
@@ -24,7 +24,7 @@ def match_of(
     alternatives: Sequence[LocalMaximum],
     significance: float,
 ) -> Match:
-    """`rivals` are the other maxima of this class at this place."""
+    """The Match for `best`. `alternatives` are the other maxima of its class on the same features."""
     solid, pose, covariance = prepared.solid, best.pose.copy(), best.covariance.copy()
     if isinstance(camera, Orthographic):
         pose[2, 3] = covariance[2, :] = covariance[:, 2] = 0
@@ -50,7 +50,7 @@ def match_of(
 
 
 def _undetermined(covariance: Doubles, jacobian: Doubles, pose: Doubles, radius: float) -> tuple[str, ...]:
-    """The parameters that change along a motion which the features do not see."""
+    """The names of the pose parameters that change along a motion which the features do not constrain."""
     units = np.array([1, 1, math.hypot(1, pose[2, 3]), 1, 1, 1])  # depth shows only as a change of size
     variances, motions = np.linalg.eigh(covariance / np.outer(units, units))
     unseen = (motions * np.sqrt(np.abs(variances)))[:, variances > UNDETERMINED_DEVIATION**2] * units[:, None]
@@ -61,7 +61,7 @@ def _undetermined(covariance: Doubles, jacobian: Doubles, pose: Doubles, radius:
 
 
 def _count_equally_good(prepared: PreparedModel, best: LocalMaximum, alternatives: Sequence[LocalMaximum]) -> int:
-    """How many clearly different poses fit about as well, as the two tilts of a small flat object do."""
+    """The number of distinct poses that fit about as well as `best`, such as a small flat object's two tilts."""
     poses = np.array(
         [best.pose, *(r.pose for r in alternatives if r.log_posterior > best.log_posterior - EQUALLY_GOOD)]
     )

@@ -1,7 +1,7 @@
 """The search of one scene for solids (Eq. 7) and the decision between them (Eq. 6).
 
-Cells are searched until enough objects are certain or none is left. A second look then lets every class
-start from the features of each object found.
+Cells are searched until enough objects are certain or no cell is left. In a second look, every class is then tried on
+the features of each object found.
 """
 
 import math
@@ -24,7 +24,7 @@ from infocons_dist.solid.scene.view import View
 from infocons_dist.solid.scoring.posterior import LocalMaximum, Posterior
 from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
-# In false alarms, as a query's threshold is.
+# Thresholds in expected false alarms, as in a Query. A search stops early only for matches that pass the STOP ones.
 STOP_FALSE_ALARMS = 0.3
 STOP_FALSE_ALARMS_LINES = 1e-10  # a pose that puts only some edges right is significant too
 SECOND_LOOK_FALSE_ALARMS = 1000.0
@@ -32,11 +32,15 @@ MAX_SECOND_LOOKS = 64
 
 
 class CellResult(NamedTuple):
+    """The local maxima that one cell found, and their class."""
+
     class_index: int
     maxima: list[LocalMaximum]
 
 
 class SolidProblem:
+    """The search of one scene. `search` directs it, and `run` does one cell, on any worker."""
+
     def __init__(
         self,
         prepared_models: Sequence[PreparedModel],
@@ -50,6 +54,7 @@ class SolidProblem:
         self._views: list[View] | None = None
 
     def search(self, run_stage: RunStage) -> list[Match]:
+        """The scene's matches, the most significant first."""
         schedule, found = CellSchedule(self._prepared_models, self._scene(), self._space.effort), list[CellResult]()
         for cells in schedule.batches() if self._query.max_matches else [schedule.all_cells()]:
             found += run_stage("cells", cells)
@@ -63,12 +68,14 @@ class SolidProblem:
         return [self._match(ranked, verdict) for verdict in ranked.verdicts(self._query)]
 
     def run(self, cell: Cell) -> CellResult:
+        """The maxima of one cell that explain at least two features."""
         prepared, views, camera = self._prepared_models[cell.class_index], self._scene(), self._space.camera
         posterior = Posterior(prepared, views, camera if isinstance(camera, Rig) else None)
         maxima = search_cell(cell, prepared, views, posterior)
         return CellResult(cell.class_index, [maximum for maximum in maxima if len(maximum.features) >= 2])
 
     def _scene(self) -> list[View]:
+        """The scene's views, which are prepared on first use."""
         with self._lock:
             self._views = self._views or self._make_views()
             return self._views
@@ -77,6 +84,7 @@ class SolidProblem:
         return RankedMaxima([(one.class_index, maximum) for one in found for maximum in one.maxima], self._log_priors)
 
     def _has_enough(self, ranked: RankedMaxima, schedule: CellSchedule) -> bool:
+        """Whether `max_matches` objects are so significant that the search can stop."""
         most = self._query.max_matches
         false_alarms = min(
             self._query.false_alarms, STOP_FALSE_ALARMS_LINES if schedule.has_lines else STOP_FALSE_ALARMS
@@ -84,7 +92,7 @@ class SolidProblem:
         return len(ranked.verdicts(Query(most, false_alarms))) == most
 
     def _second_look_maxima(self, ranked: RankedMaxima) -> list[LocalMaximum]:
-        """The best, and those that a closer look might raise into the answer."""
+        """The maxima that get a second look: those that might become significant, or else the best one."""
         most = min((self._query.max_matches or MAX_SECOND_LOOKS) + 1, MAX_SECOND_LOOKS)
         verdicts = ranked.verdicts(Query(most, SECOND_LOOK_FALSE_ALARMS)) or ranked.verdicts(Query(1, math.inf))
         return [ranked.maxima[verdict.winner] for verdict in verdicts]

@@ -10,30 +10,35 @@ from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Query
 from infocons_dist.solid.scoring.posterior import LocalMaximum
 
-MAX_SHARED_GAIN = 0.3  # of a maximum's gain; if better ones explain more of it, it is not another object
+MAX_SHARED_GAIN = 0.3  # a maximum is suppressed if better ones explain more than this fraction of its gain
 
 
 class RankedMaxima:
-    """Of (class, maximum) pairs. One maximum holds another's place if it explains the same features better."""
+    """Maxima of all classes, with their log odds and significance.
+
+    Of two maxima that explain the same observed features, the better one suppresses the other.
+    """
 
     def __init__(self, found: Sequence[tuple[int, LocalMaximum]], log_priors: Doubles) -> None:
         self.classes = np.array([class_index for class_index, _ in found], np.int64)
         self.maxima = [maximum for _, maximum in found]
         self.log_odds = np.array([maximum.log_posterior for maximum in self.maxima]) + log_priors[self.classes]
-        # Chance has a try with every class, whatever the priors say.
+        # Clutter can match any class, whatever the priors, so the Bayes factor is divided by the number of classes.
         log_factors = np.array([maximum.log_factor for maximum in self.maxima]) - math.log(len(log_priors))
         self.significance = log_factors / math.log(10)
         self._suppressed_by = np.arange(len(found))
 
     def verdicts(self, query: Query) -> list[Verdict]:
+        """The maxima to report for `query`, each with its best rival of another class."""
         return judge(Maxima(self.classes, self.log_odds, self.significance), self._suppress, query)
 
     def alternatives_to(self, winner: int) -> list[LocalMaximum]:
-        """The maxima of its own class at the place of a verdict's winner."""
+        """The maxima of its own class that `winner` suppressed in the last call of `verdicts`, itself included."""
         same = (self._suppressed_by == winner) & (self.classes == self.classes[winner])
         return [self.maxima[k] for k in np.flatnonzero(same)]
 
     def _suppress(self, order: Indices) -> Indices:
+        """For each maximum in `order`, the rank of the one that suppresses it, or its own rank if none does."""
         owners = np.full(max((maximum.features[-1] + 1 for maximum in self.maxima), default=0), -1)
         suppressed_by = np.arange(len(order))
         for rank, k in enumerate(order.tolist()):

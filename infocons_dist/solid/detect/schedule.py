@@ -1,4 +1,4 @@
-"""Which cells a scene gets: a list for each class, of which the rounds take ever longer stretches."""
+"""The division of a scene's search into cells, and the order in which they run."""
 
 import itertools
 import math
@@ -19,11 +19,13 @@ ANCHORS_PER_POINT = 32
 MIN_POINT_ANCHORS, MAX_POINT_ANCHORS = 16 * ANCHORS, 512 * ANCHORS
 MIN_LINE_ANCHORS, MAX_LINE_ANCHORS = 8 * ANCHORS, 32 * ANCHORS
 MIN_ANCHOR_LENGTH = 20.0  # pixels; a shorter segment fixes a pose too loosely, unless the object may be that small
-FEW_EDGES = 64  # more say enough from fewer viewpoints
-SECOND_LOOK_FACTOR, SECOND_LOOK_SEED = 2.0, 1000  # for the viewpoints of a closer look
+FEW_EDGES = 64  # a model with more edges needs no extra viewpoints in the second look
+SECOND_LOOK_FACTOR, SECOND_LOOK_SEED = 2.0, 1000  # the second look uses more viewpoints, and new ones
 
 
 class CellSchedule:
+    """The cells of one scene, for all classes, with the most promising anchors first."""
+
     def __init__(self, prepared_models: Sequence[PreparedModel], views: Sequence[View], effort: float) -> None:
         self._prepared_models, self._views, self._effort = prepared_models, views, effort
         wanted = any("lines" in prepared.hypothesis_features for prepared in prepared_models)
@@ -31,7 +33,7 @@ class CellSchedule:
         self._cells = [self._cells_of(class_index) for class_index in range(len(prepared_models))]
 
     def batches(self) -> Iterator[list[Cell]]:
-        """The cells in portions, each half as long again as the one before: a search that stops early wastes little."""
+        """The cells in batches that grow by half each time, so that a search which stops early wastes little."""
         return itertools.takewhile(bool, map(self._batch, itertools.count()))
 
     def _batch(self, number: int) -> list[Cell]:
@@ -47,7 +49,7 @@ class CellSchedule:
         return any(lines for lines, _ in self._cells)
 
     def second_look(self, features: Indices) -> list[Cell]:
-        """A closer look, by every class, at the features that a maximum explains."""
+        """Cells that try every class on these observed features, in the view that has most of them."""
         firsts = np.cumsum([0, *(len(view.stereographic) for view in self._views)])
         index = int(np.histogram(features, firsts - 0.5)[0].argmax())
         view, own = self._views[index], features[features < firsts[index + 1]] - firsts[index]
@@ -69,7 +71,7 @@ class CellSchedule:
         return [cell for cell in cells if len(cell.anchors)]
 
     def _cells_of(self, class_index: int) -> tuple[list[Cell], list[Cell]]:
-        """Those of lines and those of points. The views take turns, and share the effort."""
+        """One class's cells for lines, and its cells for points. The views alternate, and share the effort."""
         kinds = []
         for kind in ("lines", "points"):
             cells = [self._view_cells(class_index, kind, index) for index in range(len(self._views))]
@@ -77,6 +79,7 @@ class CellSchedule:
         return kinds[0], kinds[1]
 
     def _view_cells(self, class_index: int, kind: str, index: int) -> list[Cell]:
+        """The cells of one class and one kind of feature, in the view `index`."""
         prepared, view = self._prepared_models[class_index], self._views[index]
         if kind not in prepared.hypothesis_features:
             return []
@@ -92,20 +95,21 @@ class CellSchedule:
 
 
 def _may_be_ambiguous(prepared: PreparedModel) -> bool:
-    """Whether another pose may explain the same points: unlikely for many points that fill a volume."""
+    """Whether another pose may explain the same points, which is unlikely if many points fill a volume."""
     model = prepared.hypothesis_features["points"].model
     extents = np.linalg.svd(model.ends[:, 0] - model.ends[:, 0].mean(axis=0), compute_uv=False)
     return bool(model.points < 16 or len(model.visibility) or extents[2] < 0.4 * extents[0])
 
 
 def _batch_of(cells: list[Cell], number: int, first: int) -> list[Cell]:
+    """The cells of batch `number`. Batch 0 has at least `first` of them, if there are that many."""
     unit = first + len(cells) // 80  # a long search starts wide enough to occupy several workers
     start, stop = (math.ceil(2 * unit * (1.5**at - 1)) for at in (number, number + 1))
     return cells[start:stop]
 
 
 def _anchor_budget(kind: str, view: View) -> float:
-    """How many anchors a view deserves. Points of so little salience that they are hardly drawn do not count."""
+    """The number of anchors to try in a view. Points count by their salience, as weak ones are rarely drawn."""
     if kind == "lines":
         return min(max(len(view.segments) / 4, MIN_LINE_ANCHORS), MAX_LINE_ANCHORS)
     points = float(np.sqrt(view.saliences).sum() ** 2 / max(view.saliences.sum(), 1e-300))
@@ -113,12 +117,13 @@ def _anchor_budget(kind: str, view: View) -> float:
 
 
 def _pair_lengths(prepared: PreparedModel, view: View) -> tuple[float, float]:
+    """The least and greatest distance, in pixels, between the two points of an anchor for this model."""
     subset = prepared.hypothesis_features["points"]
     return 1.1 * subset.shortest * view.focal / prepared.far, 1.4 * subset.size * view.focal / prepared.near
 
 
 def _of_plausible_length(anchors: Doubles, prepared: PreparedModel, view: View) -> Doubles:
-    """Those that one of the target's edges can look as long as."""
+    """The anchors whose length one of the model's edges can have in the image, within the distance range."""
     subset, lengths = prepared.hypothesis_features["lines"], lengths_of(view.to_stereographic(anchors))
     longest = lengths_of(subset.model.ends).max() * view.focal
     least = max(subset.shortest * view.focal / prepared.far, min(MIN_ANCHOR_LENGTH, longest / prepared.far / 2))

@@ -1,4 +1,4 @@
-"""Cameras: where a point in the camera's frame lands in the image, and back. x right, y down, z forward."""
+"""Camera models, which project points from the camera's frame (x right, y down, z forward) to pixels."""
 
 from collections.abc import Mapping, Sequence
 from os import PathLike
@@ -17,9 +17,10 @@ _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-10)
 
 
 class Pinhole:
-    """`matrix` is [[fx, skew, cx], [0, fy, cy], [0, 0, 1]], and `distortion` holds OpenCV's coefficients.
+    """A perspective camera with lens distortion, as in OpenCV.
 
-    With `size` (width, height), an image of another size is refused.
+    `matrix` is [[fx, skew, cx], [0, fy, cy], [0, 0, 1]], and `distortion` holds OpenCV's coefficients. With `size`
+    (width, height), an image of another size is refused.
     """
 
     def __init__(self, matrix: ArrayLike, distortion: ArrayLike | None = None, size: ArrayLike | None = None) -> None:
@@ -45,7 +46,7 @@ class Pinhole:
         return np.asarray(plane.reshape(*points.shape[:-1], 2) @ self.matrix[:2, :2].T + self.matrix[:2, 2])
 
     def undistort(self, pixels: Doubles) -> Doubles:
-        """The same features in a camera of this focal length with no skew or distortion, and its axis at (0, 0)."""
+        """The pixels in an ideal camera of the same scale: no skew or distortion, and the principal point at (0, 0)."""
         plane = (pixels - self.matrix[:2, 2]) @ np.linalg.inv(self.matrix[:2, :2]).T
         if self.distortion.any() and plane.size:
             undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 joined the two
@@ -64,7 +65,7 @@ class Pinhole:
 
 
 class Orthographic:
-    """A telecentric lens: pixel = `scale` * (x, y) + `centre`, whatever z is. `scale` is in pixels a model unit."""
+    """A telecentric camera: pixel = `scale` * (x, y) + `centre`. `scale` is in pixels per model unit."""
 
     def __init__(self, scale: float, centre: ArrayLike = (0, 0), size: ArrayLike | None = None) -> None:
         self.scale = positive("scale", scale)
@@ -75,6 +76,7 @@ class Orthographic:
         return self.scale * points[..., :2] + self.centre
 
     def undistort(self, pixels: Doubles) -> Doubles:
+        """The pixels in an ideal camera of the same scale: no skew or distortion, and the principal point at (0, 0)."""
         return pixels - self.centre
 
     @property
@@ -88,8 +90,8 @@ class Orthographic:
 class Rig:
     """Pinhole cameras that see one scene. Poses refer to the first.
 
-    `extrinsics` holds each camera's [R t], camera from world, in model units. Relative to the first camera, each other
-    may be off by a turn of `angle_error` radians and a shift of `position_error`: standard deviations, for each axis.
+    `extrinsics` holds each camera's [R t], from the world's frame to the camera's, in model units. `angle_error`
+    (radians) and `position_error` are the standard deviations, per axis, of each camera's pose relative to the first.
     """
 
     def __init__(
@@ -127,7 +129,7 @@ Camera = Pinhole | Orthographic
 
 
 def camera_from(description: Mapping[str, Any]) -> Camera | Rig:
-    """The reverse of a camera's or a rig's `description`."""
+    """The camera or rig that has this `description`."""
     try:
         if "cameras" in description:
             arguments: dict[str, Any] = {**description, "cameras": list(map(camera_from, description["cameras"]))}
@@ -138,7 +140,7 @@ def camera_from(description: Mapping[str, Any]) -> Camera | Rig:
 
 
 def load_camera(path: str | PathLike[str]) -> Camera | Rig:
-    """From a calibration file: OpenCV's YAML or XML, for one camera or a stereo pair, or JSON."""
+    """The camera or stereo rig in a calibration file: OpenCV's YAML or XML, or JSON."""
     description = read_camera(path)
     try:
         return camera_from(description)

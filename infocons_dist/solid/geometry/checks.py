@@ -1,4 +1,4 @@
-"""Numbers as users give them, checked."""
+"""Validation of the numbers and arrays that users give. Each function raises InputError for a bad value."""
 
 import math
 from typing import Any
@@ -12,7 +12,10 @@ MAX_MAGNITUDE = 1e12
 
 
 def checked(name: str, values: Any, *shape: int | None) -> Doubles:
-    """A read-only copy of finite numbers. None in `shape` is any length, and then None as `values` is empty."""
+    """A read-only float copy of `values`, which must be finite and have this shape.
+
+    None in `shape` allows any length. With such a shape, None as `values` gives an empty array.
+    """
     try:
         array = np.array([] if values is None else values).astype(float, order="C", casting="same_kind")
     except (TypeError, ValueError):
@@ -29,6 +32,7 @@ def checked(name: str, values: Any, *shape: int | None) -> Doubles:
 
 
 def positive(name: str, value: Any, or_zero: bool = False) -> float:
+    """`value` as a float, which must be finite and above 0, or else 0 if `or_zero`."""
     try:
         number = float(value)
     except (TypeError, ValueError):
@@ -39,6 +43,7 @@ def positive(name: str, value: Any, or_zero: bool = False) -> float:
 
 
 def checked_size(size: Any) -> tuple[int, int] | None:
+    """An image's (width, height) in whole pixels, or None."""
     if size is None:
         return None
     width, height = checked("size", size, 2)
@@ -46,7 +51,7 @@ def checked_size(size: Any) -> tuple[int, int] | None:
 
 
 def checked_motion(name: str, values: Any) -> Doubles:
-    """[R t] from a 3x4 or 4x4 matrix, with the rounding errors in R removed."""
+    """A rigid motion [R t] from a 3x4 or 4x4 matrix, with R made exactly orthonormal."""
     matrix = checked(name, values, None, 4)
     if len(matrix) not in (3, 4):
         raise InputError(f"{name} must be a 3x4 matrix [R t], not {len(matrix)}x4")

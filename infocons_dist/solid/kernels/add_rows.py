@@ -15,9 +15,9 @@ _MASK = ir.IntType(64)
 
 
 def _add_rows(_: Any, table: Any, rows: Any, start: Any, bars: Any, sums: Any) -> Any:
-    """sums = start + table[rows].sum(axis=0), for rows of 64 bytes. Unchecked.
+    """A mask with bit k set where sums[k] > bars[k], after storing sums = start + table[rows].sum(axis=0).
 
-    Bit k is set where sums[k] > bars[k].
+    A row has 64 bytes. Indices are not checked.
     """
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:

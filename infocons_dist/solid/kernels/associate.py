@@ -1,7 +1,7 @@
-"""The terms of the model density (Eq. 3) that are not negligible.
+"""Data association: the terms of the model density (Eq. 3) that are not negligible.
 
-A link joins an observed feature k to a model feature l. Its ratio is w_l p(o_k | l, R, t) / clutter(o_k). With
-independent assignments and a Poisson number of features, the log likelihood ratio against clutter alone is
+A correspondence pairs an observed feature k with a model feature l. Its ratio is w_l p(o_k | l, R, t) / clutter(o_k).
+With independent assignments and a Poisson number of features, the log likelihood ratio against clutter alone is
 
     sum_k log(1 + sum_l ratio_kl) - sum_l w_l.
 
@@ -37,28 +37,30 @@ from infocons_dist.solid.kernels.project import (
 POINT_GATE, EDGE_GATE = 20.0, 28.0  # squared Mahalanobis distances
 MIN_RATIO = 0.01
 AT_END = 0.5  # the chance that a segment ends where its edge does
-OVERHANG = 0.06  # of an edge's length: the scale of a segment's excess
+OVERHANG = 0.06  # how far a segment typically overshoots its edge, as a fraction of the edge's length
 
 
 class Observed(NamedTuple):
-    """One view's features in a straightened camera. Points come first, each as two equal ends."""
+    """One view's features, in undistorted pixels. Points come first, each stored as two equal ends."""
 
     ends: Doubles  # (m, 4)
-    points: int
+    points: int  # how many of the features are points
     planes: NDArray[np.float32]  # the four columns of `ends`, one after the other, and padding
     inverse_clutter: Doubles  # 1 / the intensity of clutter at each
     frame: Doubles  # left, top, right, bottom
     focal: float
     noise: float
     end_noise: float  # of a segment's end, along the segment
-    shortest: float  # of the segments that the detector gives
+    shortest: float  # the least length of a segment that the detector gives
 
 
 class Correspondences(NamedTuple):
+    """The output of `associate`: the projected model, and one entry in the other arrays per correspondence."""
+
     projected: Doubles
     pairs: Indices  # observed feature, model feature
     ratios: Doubles
-    rows: Doubles  # (links, 4, 5): a whitened residual, then its weights on x and y of the model feature's two ends
+    rows: Doubles  # (n, 4, 5): a whitened residual, then its prediction's derivatives by x and y of both ends
 
 
 OBSERVED = types.NamedTuple(
@@ -69,7 +71,7 @@ CORRESPONDENCES = types.NamedTuple([writes("f8", 2), writes("i8", 2), writes("f8
 
 @kernel_helper
 def _in_pixels(covariance: Doubles, pose: Doubles, focal: float, end: Doubles) -> tuple[float, float, float]:
-    """The xx, xy and yy of a model feature's covariance, carried through the camera."""
+    """The xx, xy and yy of a model feature's 3-D covariance, projected into the image to first order."""
     a = to_model_frame(pose, focal / end[DEPTH], 0.0, -end[X] / end[DEPTH])
     b = to_model_frame(pose, 0.0, focal / end[DEPTH], -end[Y] / end[DEPTH])
     xx = xy = yy = 0.0
@@ -83,11 +85,13 @@ def _in_pixels(covariance: Doubles, pose: Doubles, focal: float, end: Doubles) -
 
 @kernel_helper
 def _write_row(row: Doubles, residual: float, first: float, second: float, x: float, y: float) -> None:
+    """Writes a residual and its derivatives: `first` and `second` times the direction (x, y), for the two ends."""
     row[0], row[1], row[2], row[3], row[4] = residual, first * x, first * y, second * x, second * y
 
 
 @kernel_helper
 def _append(correspondences: Correspondences, count: int, feature: int, index: int, ratio: float) -> int:
+    """The new count after storing a correspondence, which is dropped if it is negligible or the arrays are full."""
     correspondences.pairs[count, 0], correspondences.pairs[count, 1], correspondences.ratios[count] = (
         feature,
         index,
@@ -100,6 +104,7 @@ def _append(correspondences: Correspondences, count: int, feature: int, index: i
 def _associate_point(
     seen: Observed, index: int, covariance: tuple[float, float, float], correspondences: Correspondences, count: int
 ) -> int:
+    """The new count after appending the correspondences of model point `index`."""
     row, total = correspondences.projected[index], len(seen.ends)
     xx, xy, yy = covariance[0] + seen.noise**2, covariance[1], covariance[2] + seen.noise**2
     slope = xy / xx
@@ -123,7 +128,7 @@ def _associate_point(
 
 @kernel_helper
 def _end_density(gap: float, deviation: float, length: float) -> tuple[float, float]:
-    """Of a segment that stops `gap` short of its edge's end; and the chance that the two are the same."""
+    """The density of a segment's end `gap` short of its edge's end, and the probability that it is that end."""
     same = AT_END * math.exp(-((gap / deviation) ** 2) / 2) / (math.sqrt(2 * math.pi) * deviation)
     excess = min(gap, 0) / (deviation + OVERHANG * length)
     broken = (1 - AT_END) * math.sqrt(2) / (length + 4 * deviation) / (1 + excess * excess) ** 2
@@ -132,6 +137,7 @@ def _end_density(gap: float, deviation: float, length: float) -> tuple[float, fl
 
 @kernel_helper
 def _variance(covariance: tuple[float, float, float], x: float, y: float) -> float:
+    """The variance along the unit vector (x, y) of a covariance given as xx, xy and yy."""
     return covariance[0] * x * x + 2 * covariance[1] * x * y + covariance[2] * y * y
 
 
@@ -143,6 +149,7 @@ def _associate_edge(
     correspondences: Correspondences,
     count: int,
 ) -> int:
+    """The new count after appending the correspondences of model edge `index`. `covariances` are of its ends."""
     row, total, noise = correspondences.projected[index], len(seen.ends), seen.noise**2
     length = math.sqrt((row[END + X] - row[X]) ** 2 + (row[END + Y] - row[Y]) ** 2)
     cos, sin = (row[END + X] - row[X]) / length, (row[END + Y] - row[Y]) / length
@@ -194,6 +201,7 @@ def _associate_edge(
 def _image_covariance(
     model: ModelFeatures, index: int, end: int, pose: Doubles, focal: float, blur_variance: float, projected: Doubles
 ) -> tuple[float, float, float]:
+    """The xx, xy and yy of one end of a model feature in the image, with the blur added."""
     if not len(model.covariances):
         return blur_variance, 0.0, blur_variance
     xx, xy, yy = _in_pixels(model.covariances[index, end], pose, focal, projected[index, END * end :])
@@ -204,9 +212,10 @@ def _image_covariance(
 def associate(
     model: ModelFeatures, seen: Observed, pose: Doubles, blur_variance: float, correspondences: Correspondences
 ) -> tuple[int, float]:
-    """The number of links, in the order of the model's features, and the sum of the weights in sight.
+    """The number of correspondences at `pose`, and the expected number of features: the sum of visible weights.
 
-    `blur` is a variance in pixels that is added to every model feature. A kind that the view lacks is left out.
+    It fills `correspondences` in the order of the model's features. `blur_variance`, in square pixels, is added to
+    every model feature. If the view has no points, or no segments, the model's are left out too.
     """
     project(model, pose, seen.focal, seen.frame, seen.shortest, correspondences.projected)
     count, expected = 0, 0.0

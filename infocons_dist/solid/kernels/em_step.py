@@ -1,6 +1,6 @@
-"""Local maximisation of the model density over the pose (Eq. 7), by EM with one Gauss-Newton step each time.
+"""Local maximisation of the model density over the pose (Eq. 7), by EM with one Gauss-Newton step per iteration.
 
-A step is a shift of the model's centre and a turn about it, both in the camera's frame.
+A step has six parameters: a shift of the model's centre and a rotation vector about it, both in the camera's frame.
 """
 
 import math
@@ -14,10 +14,12 @@ from infocons_dist.compiled.linalg import solve_definite
 from infocons_dist.solid.kernels.associate import CORRESPONDENCES, OBSERVED, Correspondences, Observed, associate
 from infocons_dist.solid.kernels.project import DEPTH, END, MODEL_FEATURES, ModelFeatures, X, Y
 
-STEP_SCALE = 0.3  # in radii and radians: what a step may be without evidence against it
+STEP_SCALE = 0.3  # in radii and radians: the standard deviation of the prior that damps a step
 
 
 class EmOptions(NamedTuple):
+    """The number of EM iterations, the blur of the last one, and the allowed distances in radii."""
+
     passes: int
     last_blur: float  # in pixels
     near: float
@@ -26,7 +28,7 @@ class EmOptions(NamedTuple):
 
 class EmScratch(NamedTuple):
     totals: Doubles  # for each observed feature; zero between calls
-    system: Doubles  # (7, 8): the normal equations, and a last row for one residual's slopes
+    system: Doubles  # (7, 8): the normal equations, and a last row for one residual's Jacobian
 
 
 EM_OPTIONS = types.NamedTuple([types.int64, *[types.float64] * 3], EmOptions)
@@ -35,7 +37,7 @@ EM_SCRATCH = types.NamedTuple([writes("f8"), writes("f8", 2)], EmScratch)
 
 @kernel_helper
 def _jacobian_row(row: Doubles, projected: Doubles, ends: int, pose: Doubles, focal: float, out: Doubles) -> None:
-    """Of one residual's prediction, by the six parameters of a step."""
+    """Writes to `out` the derivatives of one residual's prediction by the six parameters of a step."""
     for k in range(6):
         out[k] = 0
     for end in range(ends):
@@ -49,6 +51,7 @@ def _jacobian_row(row: Doubles, projected: Doubles, ends: int, pose: Doubles, fo
 
 @kernel(CORRESPONDENCES, types.int64, reads("f8", 2), types.float64, writes("f8", 3))
 def pose_jacobians(correspondences: Correspondences, points: int, pose: Doubles, focal: float, out: Doubles) -> None:
+    """Writes to `out` (n, 4, 6) each correspondence's Jacobian by a step. A point fills only two rows."""
     for k in range(len(out)):
         index = correspondences.pairs[k, 1]
         ends = 1 if index < points else 2
@@ -67,7 +70,10 @@ def _accumulate(
     count: int,
     scratch: EmScratch,
 ) -> float:
-    """Adds the links to the normal equations, each by its responsibility. Returns sum_k log(1 + sum_l ratio_kl)."""
+    """Returns sum_k log(1 + sum_l ratio_kl), and adds each correspondence to the normal equations.
+
+    Each is weighted by its responsibility: the posterior probability that it is right.
+    """
     totals, system, jacobian = scratch.totals, scratch.system, scratch.system[6]
     for k in range(count):
         totals[correspondences.pairs[k, 0]] += correspondences.ratios[k]
@@ -102,6 +108,7 @@ def _distance(pose: Doubles) -> float:
 
 @kernel_helper
 def _damp(system: Doubles, pose: Doubles, options: EmOptions) -> None:
+    """Resets the normal equations to a Gaussian prior on the step, which has its own scale along the viewing ray."""
     distance = _distance(pose)
     in_depth = min(STEP_SCALE * distance / 2, options.far - options.near + 1e-4) ** -2 - STEP_SCALE**-2
     for i in range(6):
@@ -112,6 +119,7 @@ def _damp(system: Doubles, pose: Doubles, options: EmOptions) -> None:
 
 @kernel_helper
 def _apply_step(pose: Doubles, system: Doubles, options: EmOptions) -> None:
+    """Moves `pose` by the solution in column 6 of `system`, and clamps its distance to the allowed range."""
     x, y, z = system[3, 6] / 2, system[4, 6] / 2, system[5, 6] / 2
     scale = 2 / (1 + x * x + y * y + z * z)  # Cayley's rotation, which is exact without a sine
     for k in range(3):
@@ -136,7 +144,10 @@ def refine_poses(
     correspondences: Correspondences,
     scratch: EmScratch,
 ) -> None:
-    """Improves each pose while its blur shrinks. A score is the log likelihood ratio before the last step."""
+    """Refines each pose in place by EM, while its blur shrinks from `first_blurs` to `options.last_blur`.
+
+    `scores` receives each pose's log likelihood ratio before its last step.
+    """
     for k in range(len(poses)):
         for done in range(options.passes):
             left = 1 - done / max(options.passes - 1, 1)

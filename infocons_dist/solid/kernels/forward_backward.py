@@ -1,7 +1,8 @@
-"""Assignments that depend on the one before: the forward-backward algorithm over a view's links.
+"""The forward-backward algorithm, for assignments that depend on that of the previous observed feature.
 
-The states are the model's features and clutter. A link that follows a link of the previous observed feature has its
-ratio multiplied by the affinity of their two model features. That is O(n^2 m) if every pair is linked.
+The states are the model's features and clutter. When consecutive observed features are both assigned to the model, the
+second one's ratio is multiplied by the affinity of their model features. With n model features and m observed ones,
+that takes O(n^2 m) at most.
 """
 
 import math
@@ -20,9 +21,10 @@ def forward_backward(
     backward: Doubles,
     scales: Doubles,
 ) -> float:
-    """The log of the sum over all assignments. A link's responsibility is then `forward * backward`.
+    """The log of the sum over all assignments. A correspondence's responsibility is then `forward * backward`.
 
-    The links of observed feature k are those from starts[k] to starts[k + 1]. The logs of `scales` add up to the sum.
+    Observed feature k has the correspondences from starts[k] to starts[k + 1]. The logs of `scales` add up to the
+    result.
     """
     total, after_clutter = 0.0, 1.0
     for k in range(len(scales)):

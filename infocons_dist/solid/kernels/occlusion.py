@@ -1,4 +1,4 @@
-"""Which points lie behind triangles, in parallel projection."""
+"""Occlusion of points by triangles, in parallel projection along z."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,11 +9,13 @@ from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
 
 @kernel_helper
 def _bucket(value: float, low: float, high: float, side: int) -> int:
+    """The index of `value` among `side` equal intervals from `low` to `high`."""
     return int(min(max((value - low) / (high - low + 1e-300) * side, 0), side - 1))
 
 
 @kernel_helper
 def _covers(corners: Doubles, x: float, y: float, z: float) -> bool:
+    """Whether the triangle `corners` contains (x, y) and lies in front of z there."""
     ax, ay, bx, by = corners[0, 0] - x, corners[0, 1] - y, corners[1, 0] - x, corners[1, 1] - y
     cx, cy = corners[2, 0] - x, corners[2, 1] - y
     a, b, c = bx * cy - by * cx, cx * ay - cy * ax, ax * by - ay * bx
@@ -26,7 +28,10 @@ def _covers(corners: Doubles, x: float, y: float, z: float) -> bool:
 def mark_occluded(
     points: Doubles, triangles: Doubles, heads: Indices, chain: Indices, hidden: NDArray[np.bool_]
 ) -> None:
-    """Marks each point that has a triangle at lower z. `heads` and `chain` list the points of each square of a grid."""
+    """Sets `hidden` for each point that has a triangle in front of it, at lower z.
+
+    `heads` and `chain` are scratch space: a linked list of the points in each square of a grid.
+    """
     side, left, right, top, bottom = len(heads), np.inf, -np.inf, np.inf, -np.inf
     for k in range(len(points)):
         left, right = min(left, points[k, 0]), max(right, points[k, 0])

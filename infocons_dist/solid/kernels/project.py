@@ -1,4 +1,4 @@
-"""A model under a pose: where its features land in a straightened camera, and how much of each shows."""
+"""Projection of a model's features into an undistorted camera, with self-occlusion and clipping to the frame."""
 
 import math
 from typing import NamedTuple
@@ -12,24 +12,25 @@ from infocons_dist.compiled.jit import kernel_helper, reads
 
 Vector = tuple[float, float, float]
 
-CUBE_SIDE = 16  # directions are listed on the faces of a cube, each of SIDE x SIDE squares
-EDGE_SAMPLES = 24  # along an edge, at which its visibility is known
+CUBE_SIDE = 16  # viewing directions are binned on a cube map with this many squares along each side
+EDGE_SAMPLES = 24  # points along an edge at which its visibility is tabulated
 MIN_DEPTH = 0.02  # in radii; what is nearer to the camera's plane is not seen
 
-# The columns of a placed feature. Each end has x and y in pixels, and depth. Shares count along the edge's image.
+# The columns of a projected feature. Each end has x and y in pixels, and depth. VISIBLE_FROM and VISIBLE_TO are
+# fractions of the edge's image.
 X, Y, DEPTH = range(3)
 END = 3  # columns for each end
 VISIBLE_FROM, VISIBLE_TO, WEIGHT, COLUMNS = range(6, 10)
 
 
 class ModelFeatures(NamedTuple):
-    """A model about its centre, in units of its radius. Points come first, each as two equal ends."""
+    """A model's features about its centre, in units of its radius. Points come first, each as two equal ends."""
 
     ends: Doubles  # (n, 2, 3)
-    points: int
+    points: int  # how many of the features are points
     weights: Doubles
     covariances: Doubles  # (n, 2, 3, 3), or empty if all are zero
-    visibility: NDArray[np.uint8]  # (directions, n, 2): the first and last station in sight, or empty if nothing hides
+    visibility: NDArray[np.uint8]  # (directions, n, 2): start and stop of the visible samples; empty without faces
 
 
 MODEL_FEATURES = types.NamedTuple(
@@ -39,6 +40,7 @@ MODEL_FEATURES = types.NamedTuple(
 
 @kernel_helper
 def direction_index(x: float, y: float, z: float) -> int:
+    """The row of the visibility table for a viewing direction: its square on a cube map."""
     axis = 0
     if abs(y) > abs(x) and abs(y) >= abs(z):
         axis, x, y, z = 1, y, z, x
@@ -57,17 +59,19 @@ def _column_dot(pose: Doubles, axis: int, x: float, y: float, z: float) -> float
 
 @kernel_helper
 def to_model_frame(pose: Doubles, x: float, y: float, z: float) -> Vector:
-    """A vector of the camera's frame, in the model's."""
+    """A vector of the camera's frame, rotated into the model's."""
     return _column_dot(pose, 0, x, y, z), _column_dot(pose, 1, x, y, z), _column_dot(pose, 2, x, y, z)
 
 
 @kernel_helper
 def _coordinate(pose: Doubles, axis: int, point: Doubles) -> float:
+    """One coordinate of a model point in the camera's frame."""
     return float(pose[axis, 0] * point[0] + pose[axis, 1] * point[1] + pose[axis, 2] * point[2] + pose[axis, 3])
 
 
 @kernel_helper
 def _clipped(low: float, high: float, start: float, end: float, least: float, most: float) -> tuple[float, float]:
+    """The part of the fractions `low` to `high` over which a line from `start` to `end` is within bounds."""
     if start == end:
         return (low, high) if least <= start <= most else (1.0, 0.0)
     enters, leaves = (least - start) / (end - start), (most - start) / (end - start)
@@ -76,7 +80,7 @@ def _clipped(low: float, high: float, start: float, end: float, least: float, mo
 
 @kernel_helper
 def _image_fraction(fraction: float, row: Doubles) -> float:
-    """Perspective moves a share of an edge towards its far end."""
+    """The fraction of an edge's image at which this fraction of the 3-D edge appears, under perspective."""
     far = fraction * row[END + DEPTH]
     return float(far / (far + (1 - fraction) * row[DEPTH]))
 
@@ -85,7 +89,11 @@ def _image_fraction(fraction: float, row: Doubles) -> float:
 def project(
     model: ModelFeatures, pose: Doubles, focal: float, frame: Doubles, shortest: float, projected: Doubles
 ) -> None:
-    """A feature's weight is 0 if it is hidden or out of `frame`. An edge's fades as its image nears `shortest`."""
+    """Fills `projected` with one row for each model feature at `pose`.
+
+    A feature's weight is 0 if it is hidden or outside `frame`. An edge's weight fades to 0 as its visible length falls
+    to about `shortest` pixels, below which the detector gives no segments.
+    """
     back = to_model_frame(pose, pose[0, 3], pose[1, 3], pose[2, 3])
     for k in range(len(model.ends)):
         row, ends, low, high = projected[k], model.ends[k], 0.0, 1.0

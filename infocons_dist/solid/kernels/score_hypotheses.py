@@ -1,9 +1,10 @@
-"""Scores starting hypotheses, 64 at a time.
+"""The hypothesis scan, which scores poses for 64 anchors at a time.
 
-An anchor is a segment, or a pair of observed points. A base is a model edge, or a pair of model points, seen from one
-viewpoint. Taking one for the other fixes a pose. In a stereographic chart of the image that is nearly a similarity, so
-the scene is drawn once in each anchor's own frame, as log gains. With the anchors as the table's last axis, a sum of
-rows then scores one base against them all.
+An anchor is an observed segment or pair of points. A base is a model edge or pair of points, seen from one viewpoint.
+Matching a base to an anchor fixes a pose. In stereographic coordinates, the map from the base's view to the image is
+nearly a similarity. So the scene is rasterised once in each anchor's own frame, into a gain table: the log likelihood
+ratio of a model feature at each position and orientation. The anchors are the table's last axis, so a sum of its rows
+scores one base against all of them.
 """
 
 import math
@@ -34,15 +35,15 @@ Bytes = NDArray[np.uint8]
 Rows = NDArray[np.int32]
 
 TABLE_REACH = 2.0  # a table spans this many anchor lengths each way
-LEVELS_PER_NAT = 16  # of a byte, for one nat
-MISS_COST = 19  # what a sample costs that finds nothing: -log(1 - 0.7), in levels
+LEVELS_PER_NAT = 16  # gains are stored in bytes, as whole levels
+MISS_COST = 19  # the cost of a sample with no observed feature nearby: -log(1 - 0.7), in levels
 MAX_GAIN = 72  # from one sample, so that a few on a rare long line do not outweigh the rest
 MAX_SCAN_SAMPLES = 960
 MAX_ROWS = 400  # sums must fit 16 bits
 
 
 class Tolerance(NamedTuple):
-    """How far a hypothesis may put a feature from its place, in anchor lengths."""
+    """The standard deviations of a feature's position (in anchor lengths) and orientation under a hypothesis."""
 
     near: float  # at the anchor
     growth: float  # for each anchor length away
@@ -51,18 +52,18 @@ class Tolerance(NamedTuple):
 
 
 class Viewpoints(NamedTuple):
-    """The viewpoints of a scan."""
+    """The poses from which the model is viewed in a scan, and the bases that are tried in each."""
 
     poses: Doubles
     spans: Doubles  # (viewpoints, 2): the least and greatest length of an anchor, over that of its base
     bases: Indices  # a base runs from the first end of one model feature to the second end of another
-    shortest: float  # base, in radii
+    shortest: float  # the least apparent length of a base, in radii
     spacing: float  # of an edge's samples, in radii
     focal: float
 
 
 class BestHypotheses(NamedTuple):
-    """For each group of bases and each anchor."""
+    """The best hypothesis so far, for each group of bases and each anchor."""
 
     scores: NDArray[np.int16]
     viewpoints: Indices
@@ -70,12 +71,14 @@ class BestHypotheses(NamedTuple):
 
 
 class ScanScratch(NamedTuple):
+    """Working arrays for the model's samples from one viewpoint."""
+
     projected: Doubles
-    ends: Doubles  # (n, 2, 5): x, y and z of each end in sight, then its place in the chart
-    stereographic: Floats  # (3, MAX_SAMPLES): x, y and orientation
-    rows: Rows  # (2, MAX_SAMPLES): for a base and for its reverse
+    ends: Doubles  # (n, 2, 5): x, y and z of each visible end, then its stereographic coordinates
+    stereographic: Floats  # (3, MAX_SCAN_SAMPLES): x, y and orientation
+    rows: Rows  # (2, MAX_SCAN_SAMPLES): for a base and for its reverse
     sums: NDArray[np.int16]
-    frame: Doubles  # a frame without bounds
+    frame: Doubles  # unbounded, so that no feature is clipped
 
 
 TOLERANCE = types.NamedUniTuple(types.float64, 4, Tolerance)
@@ -88,7 +91,7 @@ SCAN_SCRATCH = types.NamedTuple(
 
 @kernel_helper
 def _stamp(plane: Bytes, anchor: int, ends: tuple[float, float, float, float], width: float, gain: float) -> None:
-    """A ridge along a segment, or a peak at a point, in cells: the log of a Gaussian, down to zero."""
+    """Raises one anchor's plane to a log Gaussian of height `gain` about a segment or point, given in squares."""
     x1, y1, x2, y2 = ends
     fall, last = LEVELS_PER_NAT / (2 * width * width), len(plane) - 2
     reach, dx, dy = math.sqrt(gain / fall), x2 - x1, y2 - y1
@@ -109,9 +112,9 @@ def _stamp(plane: Bytes, anchor: int, ends: tuple[float, float, float, float], w
 def fill_gain_table(
     anchors: Doubles, features: Doubles, intensity: Doubles, tolerance: Tolerance, table: Bytes
 ) -> None:
-    """Fills `table` (orientations, side, side, anchors); points have one orientation.
+    """Rasterises `features` into `table` (orientation bins, side, side, anchors). Points have one bin.
 
-    `crowding` is the clutter near each feature: points for each pixel, or length for each pixel and radian.
+    `intensity` is that of the clutter at each feature: points per square pixel, or length per square pixel and radian.
     """
     bins, side = table.shape[:2]
     cells = side / (2 * TABLE_REACH)
@@ -151,7 +154,7 @@ def fill_gain_table(
 
 @kernel_helper
 def _is_repeat(scratch: ScanScratch, k: int, within: float) -> bool:
-    """Whether an edge lies along a longer one. Many do in an edge-on view, and would count many times."""
+    """Whether edge k projects onto a longer one. Many do in an edge-on view, and would be counted many times."""
     ends = scratch.ends[k]
     for other in range(k if k < 64 else 0):  # among hundreds of edges, a few repeats do no harm
         x, y = scratch.ends[other, 0, 3], scratch.ends[other, 0, 4]
@@ -166,7 +169,7 @@ def _is_repeat(scratch: ScanScratch, k: int, within: float) -> bool:
 
 @kernel_helper
 def _sample(model: ModelFeatures, viewpoints: Viewpoints, viewpoint: int, bins: int, scratch: ScanScratch) -> int:
-    """Charts the model from one viewpoint, and returns the number of samples."""
+    """The number of samples of the model's visible features from one viewpoint, which it writes to `scratch`."""
     focal, pose, count = viewpoints.focal, viewpoints.poses[viewpoint], 0
     project(model, pose, focal, scratch.frame, 1e-9, scratch.projected)
     for k in range(len(model.ends)):
@@ -200,9 +203,9 @@ def _sample(model: ModelFeatures, viewpoints: Viewpoints, viewpoint: int, bins: 
 def _locate(
     stereographic: Floats, rows: Rows, count: int, base: tuple[float, float, float, float], bins: int, side: int
 ) -> int:
-    """The table's row for each sample, in the frame of a base and in that of its reverse. Returns their number.
+    """The number of samples kept, after writing their table `rows` in the frames of a base and of its reverse.
 
-    Samples of edges that fall off the table are dropped; they are most of a large model's.
+    Edge samples outside the table are dropped. For a large model, that is most of them.
     """
     x0, y0, dx, dy = base
     scale, last, kept = side / (2 * TABLE_REACH) / (dx * dx + dy * dy), side - 1, 0
@@ -229,6 +232,7 @@ def _locate(
 
 @kernel_helper
 def _between(lengths: Floats, least: float, most: float) -> int:
+    """A mask with bit k set where the length of anchor k is between `least` and `most`."""
     mask = 0
     for start in range(0, ANCHORS, LANES):
         some = load(lengths, start)
@@ -245,7 +249,7 @@ def score_hypotheses(
     best: BestHypotheses,
     scratch: ScanScratch,
 ) -> None:
-    """Tries every base, both ways round, on each anchor whose length puts it at an allowed distance."""
+    """Updates `best` with every base, in both directions, on each anchor whose length gives an allowed distance."""
     bins, side = table.shape[:2]
     for viewpoint in range(len(viewpoints.poses)):
         count = _sample(model, viewpoints, viewpoint, bins, scratch)

@@ -1,7 +1,8 @@
 """EM for a model's features, from views of known pose in which neither depth nor assignment is observed.
 
-With J the slope of a link's whitened residual e by its model feature, and r its responsibility, let H = sum r J'J,
-C = sum r J'e e'J and N = sum r. The mean moves by H^-1 sum r J'e, and the covariance S becomes S + S (C - H) S / N.
+Let e be a correspondence's whitened residual, J its Jacobian by the model feature, and r its responsibility. With H =
+sum r J'J, C = sum r J'e e'J and N = sum r, the mean moves by H^-1 sum r J'e, and the covariance S becomes S + S (C - H)
+S / N.
 """
 
 import math
@@ -17,17 +18,19 @@ from infocons_dist.solid.kernels.project import DEPTH, END, WEIGHT, ModelFeature
 from infocons_dist.solid.model.transitions import affinities_of
 from infocons_dist.solid.scoring.density import Density
 
-PSEUDO_COUNT = 2.0  # observations' worth of belief in the usual covariance, and in independent assignments
+PSEUDO_COUNT = 2.0  # the weight, in observations, of the priors on covariances and transitions
 MIN_WEIGHT = 1e-3
 
 
 class TrainingView(NamedTuple):
+    """One view's features, and the model's known pose in it."""
+
     seen: Observed
     pose: Doubles
 
 
 def mixture(ends: Doubles, points: int, weights: Doubles, covariances: Doubles) -> ModelFeatures:
-    """Features with no faces to hide them."""
+    """ModelFeatures with these Gaussians and no self-occlusion."""
     covariances = np.broadcast_to(covariances, (len(ends), 2, 3, 3)).copy()
     return ModelFeatures(
         np.ascontiguousarray(ends), points, weights.copy(), covariances, np.empty((0, len(ends), 2), np.uint8)
@@ -35,7 +38,7 @@ def mixture(ends: Doubles, points: int, weights: Doubles, covariances: Doubles) 
 
 
 class Expectation:
-    """The E step: the links of all views, with observed features numbered through them."""
+    """The E step: the correspondences of all views, with observed features numbered consecutively across them."""
 
     def __init__(self, model: ModelFeatures, examples: Sequence[TrainingView]) -> None:
         self.model, self._examples = model, examples
@@ -51,7 +54,7 @@ class Expectation:
         self.expected = np.sum([density.correspondences.projected[:, WEIGHT] for density in densities], axis=0)
 
     def total(self, values: Doubles) -> Doubles:
-        """Of each model feature's links."""
+        """The sum of `values`, one for each correspondence, for each model feature."""
         correspondences = len(self.model_indices)
         members = csc_array(
             (np.ones(correspondences), self.model_indices, np.arange(correspondences + 1)),
@@ -61,7 +64,10 @@ class Expectation:
         return np.asarray((members @ flat).reshape(len(self.model.ends), *values.shape[1:]))
 
     def overlaps(self, among: Indices, shares: Doubles) -> Doubles:
-        """Which part of each feature's `shares` of the observed ones each other has too."""
+        """A matrix of how much each model feature in `among` has its observed features in common with each other.
+
+        `shares` weights the correspondences. Each row is divided by its diagonal entry.
+        """
         table = csc_array(
             (np.sqrt(shares), (self.features, self.model_indices)), (len(self.unexplained), len(self.expected))
         )
@@ -70,11 +76,15 @@ class Expectation:
 
     @property
     def removal_loss(self) -> Doubles:
-        """By how much the log likelihood would fall without each model feature."""
+        """The log likelihood that would be lost by removing each model feature."""
         return np.asarray(self.total(-np.log1p(-np.minimum(self.responsibilities, 1 - 1e-15))) - self.expected)
 
     def maximised(self, variance: float, pooled: bool) -> tuple[ModelFeatures, float]:
-        """The M step. `usual` is an isotropic variance; if `pooled`, all features share it and it is estimated."""
+        """The model and `variance` after an M step.
+
+        If `pooled`, all features share the isotropic `variance`, which is estimated. Otherwise each has its own
+        covariance, with `variance` as the prior.
+        """
         model, shares = self.model, self.responsibilities
         jacobians, residuals = self._jacobians()
         gradients = np.einsum("kri,kr->ki", jacobians, residuals)
@@ -97,7 +107,7 @@ class Expectation:
         return mixture(ends, model.points, weights, covariances), variance
 
     def _jacobians(self) -> tuple[Doubles, Doubles]:
-        """Of each link's four residuals, by the six coordinates of its model feature."""
+        """Each correspondence's Jacobian (4, 6) by the ends of its model feature, and its four residuals."""
         rows = np.concatenate([density.correspondences.rows for density in self._densities])
         projected = np.concatenate(
             [d.correspondences.projected[d.model_indices, : 2 * END] for d in self._densities]
@@ -111,12 +121,13 @@ class Expectation:
 
 
 def _positive(covariances: Doubles, least: float) -> Doubles:
+    """The covariances with their eigenvalues raised to at least `least`."""
     variances, axes = np.linalg.eigh(covariances)
     return np.asarray((axes * np.maximum(variances, least)[..., None, :]) @ axes.mT)
 
 
 def learn_transitions(model: ModelFeatures, examples: Sequence[TrainingView], rounds: int = 3) -> Doubles:
-    """The probability of each model feature after each other, by Baum and Welch's iteration."""
+    """The probability of each model feature after each other one, estimated by the Baum-Welch algorithm."""
     independent = np.tile(model.weights / model.weights.sum(), (len(model.weights), 1))
     transitions = independent
     for _ in range(rounds):

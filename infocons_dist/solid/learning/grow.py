@@ -1,8 +1,8 @@
-"""A model from views of known pose, without correspondences and without being told how many features it has.
+"""Learning a model from views of known pose, without correspondences or a known number of features.
 
-Features are proposed, and taken if they raise the likelihood by more than their parameters cost. EM then fits all
-together, and those that no longer pay are dropped. That repeats until nothing is gained. Edges are proposed between the
-points, and the places where segments often end, which are learned as points are.
+Features are proposed, and accepted if they raise the log likelihood by more than a penalty for their parameters. EM
+then fits all of them together, and those that no longer outweigh the penalty are removed. That repeats until the model
+stops growing. Edges are proposed between the learned points and the 3-D positions at which segments often end.
 """
 
 import math
@@ -29,11 +29,11 @@ MAX_LEARNED = 500  # of each kind
 MAX_ROUNDS = 12
 FIRST_WEIGHT = 0.4
 SCREENING_VIEWS, SCREENED = 25, 600
-MAX_OVERLAP = 0.25  # two features that share more of their observations are not both added, or both dropped, at once
+MAX_OVERLAP = 0.25  # two features that share more of their observations are not added or removed together
 
 
 def learn(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera, noise: float) -> dict[str, Doubles]:
-    """The arguments of a Solid."""
+    """The arrays of the learned model, as keyword arguments of Solid."""
     if not isinstance(camera, Pinhole | Orthographic):
         raise InputError(f"camera must be a Pinhole or an Orthographic, not {type(camera).__name__}")
     views = _Views(_checked(examples, camera), camera, positive("noise", noise))
@@ -61,6 +61,7 @@ def learn(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera, noise: floa
 
 
 def _checked(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera) -> list[tuple[Features, Doubles]]:
+    """The features and the validated pose of each example."""
     listed = list(examples)
     if not MIN_VIEWS <= len(listed) <= MAX_VIEWS:
         raise InputError(f"it takes {MIN_VIEWS} to {MAX_VIEWS:,} views, not {len(listed):,}")
@@ -77,7 +78,7 @@ def _checked(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera) -> list[
 
 
 class _Views:
-    """The examples in a `unit` of length that is about one pixel at the object."""
+    """The training views, rescaled to a `unit` of length that is about one pixel at the object."""
 
     def __init__(self, pairs: Sequence[tuple[Features, Doubles]], camera: Camera, noise: float) -> None:
         self._features, self._camera, self._noise = [features for features, _ in pairs], camera, noise
@@ -90,13 +91,14 @@ class _Views:
         self._poses[..., 3] /= self.unit
 
     def examples(self, part: Callable[[Features], Features], more_noise: float = 0.0) -> list[TrainingView]:
+        """The views with only the features that `part` selects, and with `more_noise` pixels added to the noise."""
         noises = (self._noise + more_noise,)
         views = [View(part(features), self._camera, self._focal, noises) for features in self._features]
         return [TrainingView(view.observed, pose) for view, pose in zip(views, self._poses, strict=True)]
 
 
 def _viewing_distance(poses: Doubles) -> float:
-    """From the cameras to where their axes come closest. The model's origin may be anywhere."""
+    """The median distance from the cameras to the point nearest their axes. The model's origin may be anywhere."""
     axes, origins = poses[:, 2, :3], -np.einsum("ni,nij->nj", poses[..., 3], poses[..., :3])
     across = np.eye(3) - axes[:, :, None] * axes[:, None]
     focus = np.linalg.lstsq(across.sum(axis=0), np.einsum("nij,nj->i", across, origins), rcond=1e-3)[0]
@@ -104,6 +106,7 @@ def _viewing_distance(poses: Doubles) -> float:
 
 
 def _grown_points(examples: Sequence[TrainingView]) -> ModelFeatures:
+    """A model of points, grown from triangulated proposals."""
     rng = np.random.default_rng(0)
     inverse_clutter = np.concatenate([example.seen.inverse_clutter for example in examples])
     priority = np.minimum(inverse_clutter / np.median(inverse_clutter), 1) if len(inverse_clutter) else inverse_clutter
@@ -115,9 +118,10 @@ def _grown_points(examples: Sequence[TrainingView]) -> ModelFeatures:
 
 
 def _grown(examples: Sequence[TrainingView], propose: Proposer, points: bool) -> ModelFeatures:
+    """A model of points or of edges, grown by rounds of proposing, fitting and pruning."""
     variance = examples[0].seen.noise ** 2
     model = mixture(np.empty((0, 2, 3)), 0, np.empty(0), np.eye(3))
-    # What an end's three coordinates cost: the log of the number of places where it could be told to lie.
+    # The penalty for an end's three coordinates is the log of the number of positions that the views can tell apart.
     penalty = (1 if points else 2) * (16 + 1.5 * math.log(len(examples)))
     for _ in range(MAX_ROUNDS):
         unexplained, before = Expectation(model, examples).unexplained, len(model.ends)
@@ -140,6 +144,7 @@ def _grown(examples: Sequence[TrainingView], propose: Proposer, points: bool) ->
 def _fitted(
     model: ModelFeatures, examples: Sequence[TrainingView], variance: float, steps: int, pooled: bool
 ) -> tuple[ModelFeatures, float]:
+    """The model and its pooled variance after `steps` iterations of EM."""
     for _ in range(steps if len(model.ends) else 0):
         model, variance = Expectation(model, examples).maximised(variance, pooled)
     return model, variance
@@ -148,7 +153,7 @@ def _fitted(
 def _accepted(
     ends: Doubles, points: bool, examples: Sequence[TrainingView], unexplained: Doubles, variance: float, penalty: float
 ) -> Doubles:
-    """The proposals that gain most from what is `left` to explain, without those that live off the same features."""
+    """The proposals that gain most from the `unexplained` features, without those that overlap a better one."""
     for views, kept in ((examples[:SCREENING_VIEWS], SCREENED), (examples, SCREENED // 2)):
         spread = (variance + 2 * examples[0].seen.noise ** 2) * np.eye(3)
         e_step = Expectation(mixture(ends, points * len(ends), np.full(len(ends), FIRST_WEIGHT), spread), views)
@@ -156,11 +161,12 @@ def _accepted(
         gains = e_step.total(np.log1p(ratios)) - e_step.expected
         best = np.argsort(-gains, kind="stable")[:kept]
         proposed, ends = ends, ends[best]
-    best = best[gains[best] > penalty / 2]  # EM has yet to fit them
+    best = best[gains[best] > penalty / 2]  # half, since EM has yet to fit them
     return np.asarray(proposed[best[_non_overlapping(e_step.overlaps(best, ratios / (1 + ratios)))]])
 
 
 def _pruned(model: ModelFeatures, examples: Sequence[TrainingView], penalty: float) -> ModelFeatures:
+    """The model without the features whose removal loses less log likelihood than `penalty`."""
     while True:
         e_step = Expectation(model, examples)
         worst = np.argsort(e_step.removal_loss, kind="stable")[: (e_step.removal_loss < penalty).sum()]
@@ -175,7 +181,10 @@ def _pruned(model: ModelFeatures, examples: Sequence[TrainingView], penalty: flo
 
 
 def _merged(model: ModelFeatures, examples: Sequence[TrainingView], variance: float, penalty: float) -> ModelFeatures:
-    """A point that scatters more than the others was taken for several while all had one covariance."""
+    """The model with overlapping points merged, where that loses less log likelihood than `penalty`.
+
+    While all points share one covariance, a point that scatters widely is fitted as several.
+    """
     while len(model.ends) > 3:
         e_step = Expectation(model, examples)
         overlaps = e_step.overlaps(np.arange(len(model.ends)), e_step.responsibilities) - np.eye(len(model.ends))
@@ -197,7 +206,7 @@ def _merged(model: ModelFeatures, examples: Sequence[TrainingView], variance: fl
 
 
 def _non_overlapping(overlaps: Doubles) -> Indices:
-    """From the first on, each that is no rival of one already taken."""
+    """The indices chosen greedily, in order, so that none overlaps an earlier choice by over MAX_OVERLAP."""
     taken: list[int] = []
     for k in range(len(overlaps)):
         if not (overlaps[k, taken] > MAX_OVERLAP).any():

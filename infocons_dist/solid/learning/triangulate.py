@@ -1,4 +1,4 @@
-"""Where further model features might be, in the views' common frame."""
+"""Proposals for new model features, in the model's frame."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ MAX_VERTICES = 200
 
 
 def triangulated_points(examples: Sequence[TrainingView], priority: Doubles, rng: np.random.Generator) -> Doubles:
-    """Points (n, 3) at which rays from two views nearly meet. Observed points are drawn by their `appeal`."""
+    """Points (n, 3) at which rays from two views nearly meet. Observed points are drawn by their `priority`."""
     priorities = np.split(priority, np.cumsum([example.seen.points for example in examples])[:-1])
     found = [np.empty((0, 3))]
     for _ in range(VIEW_PAIRS):
@@ -27,6 +27,7 @@ def triangulated_points(examples: Sequence[TrainingView], priority: Doubles, rng
 
 
 def _triangulated_pair(one: TrainingView, other: TrainingView, keys: Doubles, other_keys: Doubles) -> Doubles:
+    """The midpoints of rays from two views that pass within the noise. Points with low keys are taken first."""
     chosen, other_chosen = np.argsort(keys)[:MAX_RAYS], np.argsort(other_keys)[:MAX_RAYS]
     (origin, rays), (other_origin, other_rays) = _rays(one), _rays(other)
     rays, other_rays, base = rays[chosen], other_rays[other_chosen], other_origin - origin
@@ -44,13 +45,14 @@ def _triangulated_pair(one: TrainingView, other: TrainingView, keys: Doubles, ot
 
 
 def _rays(example: TrainingView) -> tuple[Doubles, Doubles]:
+    """The camera's centre, and the unit rays through the view's points, in the model's frame."""
     seen, rotation = example.seen, example.pose[:, :3]
     directions = unit(np.insert(seen.ends[: seen.points, :2], 2, seen.focal, axis=1))
     return -example.pose[:, 3] @ rotation, directions @ rotation
 
 
 def candidate_edges(vertices: Doubles) -> Doubles:
-    """Every edge (n, 2, 3) between two of the first distinct vertices. Their unit is a pixel."""
+    """Every edge (n, 2, 3) between two of the first distinct `vertices`, whose unit is about a pixel."""
     repeats = KDTree(vertices).query_pairs(3, output_type="ndarray").max(axis=1)
     vertices = np.delete(vertices, repeats, axis=0)[:MAX_VERTICES]
     return np.asarray(vertices[np.column_stack(np.triu_indices(len(vertices), 1))])

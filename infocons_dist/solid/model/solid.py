@@ -27,9 +27,9 @@ _ARRAYS = ("points", "edges", "faces", "weights", "covariances", "transitions")
 
 
 class Solid:
-    """`points` (n, 3) and `edges` (m, 2, 3) are what a camera may see; `faces` (t, 3, 3) are triangles that hide them.
+    """A 3-D model: `points` (n, 3), `edges` (m, 2, 3), and the triangular `faces` (t, 3, 3) that can hide them.
 
-    The rest is optional, and counts the points first and then the edges. `learn` estimates it.
+    The other arrays are optional, and list the points first and then the edges. `learn` estimates them.
 
     weights:     (n + m), how many observed features each gives in a view that shows it.
     covariances: (n + 2m, 3, 3), of each point and then of each edge's two ends.
@@ -65,7 +65,10 @@ class Solid:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """A mesh's corners and sharp edges (OBJ, STL, PLY), or a table of points or edges. The label is the stem."""
+        """The solid in a mesh (OBJ, STL, PLY) or in a table of points or edges, labelled with the file's stem.
+
+        Of a mesh, it takes the sharp edges and their corners.
+        """
         name = name_of(path)
         content = read_features(path, "xyz") if has_feature_suffix(name) else read_mesh(path)
         try:
@@ -78,7 +81,7 @@ class Solid:
     def learn(
         cls, examples: Iterable[tuple[Any, ArrayLike]], camera: Camera, label: str = "object", noise: float = 1.0
     ) -> Self:
-        """From views of known pose, (scene, [R t]), without correspondences. `noise` is in pixels."""
+        """A solid learned from (scene, [R t]) pairs, without correspondences. `noise` is in pixels."""
         from infocons_dist.solid.learning.grow import learn  # loads the kernels
 
         try:
@@ -89,7 +92,7 @@ class Solid:
 
     @property
     def data(self) -> dict[str, Doubles]:
-        """All but the label, as plain arrays."""
+        """The arrays that define the solid, by name. `from_data` takes them back."""
         return {name: getattr(self, name) for name in _ARRAYS if getattr(self, name) is not None}
 
     @classmethod
@@ -98,20 +101,23 @@ class Solid:
 
     @cached_property
     def digest(self) -> str:
+        """A SHA-256 hash of `data`."""
         content = (repr((name, array.shape)).encode() + array.tobytes() for name, array in self.data.items())
         return hashlib.sha256(b"".join(content)).hexdigest()
 
     @property
     def vertices(self) -> Doubles:
-        """The points, then the edges' ends."""
+        """The points, then both ends of each edge, as (n + 2m, 3)."""
         return np.concatenate([self.points, self.edges.reshape(-1, 3)])
 
     @cached_property
     def centre(self) -> Doubles:
+        """The mean of `vertices`."""
         return np.asarray(self.vertices.mean(axis=0))
 
     @cached_property
     def radius(self) -> float:
+        """The greatest distance of a vertex from `centre`."""
         return float(norms(self.vertices - self.centre).max())
 
     @cached_property
@@ -155,10 +161,12 @@ class Solid:
 
 
 def _listed_parts(entries: Mapping[str, Any]) -> dict[str, Any]:
+    """The arguments of Solid from the entries of a feature file."""
     return {name: entries.get(name) for name in _ARRAYS} | {"edges": entries.get("edges", entries.get("segments"))}
 
 
 def _mesh_parts(mesh: Mesh) -> dict[str, Any]:
+    """The arguments of Solid from a mesh. One without faces gives its vertices as points."""
     if not len(mesh.triangles):
         return {"points": np.unique(mesh.vertices, axis=0)}
     return dict(zip(("points", "edges", "faces"), wireframe_of(mesh), strict=True))

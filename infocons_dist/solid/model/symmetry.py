@@ -1,4 +1,4 @@
-"""The rotations that leave a model as it is."""
+"""The rotational symmetries of a model."""
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,9 +11,9 @@ MAX_TRIALS = 2000
 
 
 def symmetries_of(points: Doubles, edges: Doubles) -> Doubles:
-    """The rotations (k, 3, 3) about the origin, the identity first, of a model of radius 1.
+    """The rotations (k, 3, 3) about the origin that map a model of radius 1 onto itself, the identity first.
 
-    A model on one line also turns freely about that line. Only its reversal is listed.
+    A collinear model can also rotate freely about its line. Of those rotations, none is listed but one reversal.
     """
     corners = np.unique(np.concatenate([points, edges.reshape(-1, 3)]).round(6), axis=0)
     pairs = np.concatenate([np.stack([points, points], axis=1), edges])
@@ -32,7 +32,7 @@ def symmetries_of(points: Doubles, edges: Doubles) -> Doubles:
 
 
 def _trials(corners: Doubles) -> list[Doubles]:
-    """A symmetry takes two chosen corners to two others that lie alike."""
+    """Candidate symmetries: the rotations that take two reference corners to a congruent pair of corners."""
     radii = norms(corners)
     first = corners[radii.argmax()]
     off_axis = norms(np.cross(corners, first))
@@ -46,5 +46,6 @@ def _trials(corners: Doubles) -> list[Doubles]:
 
 
 def _frame(first: Doubles, second: Doubles) -> Doubles:
+    """The orthonormal basis with x along `first`, and `second` in its xy plane."""
     x, z = unit(first), unit(np.cross(first, second))
     return np.column_stack([x, np.cross(z, x), z])

@@ -1,4 +1,4 @@
-"""Which model feature tends to follow which, along an image's contours."""
+"""Transition probabilities between model features, for observed features that come in contour order."""
 
 import numpy as np
 from scipy.spatial.distance import cdist
@@ -10,7 +10,7 @@ TO_NEIGHBOUR = 0.7
 
 
 def transitions_of(solid: Solid) -> Doubles:
-    """The solid's own, or else mostly to a neighbour: each row sums to 1."""
+    """The solid's transition matrix, with rows that sum to 1. If it has none, one that favours neighbours."""
     transitions = solid.transitions
     if transitions is None:
         near = _neighbours(solid) * solid.weights
@@ -20,12 +20,15 @@ def transitions_of(solid: Solid) -> Doubles:
 
 
 def affinities_of(transitions: Doubles, weights: Doubles) -> Doubles:
-    """The transition probabilities over those of independent assignments."""
+    """The transition probabilities divided by the probabilities under independent assignments."""
     return np.asarray(transitions * (weights.sum() / weights))
 
 
 def _neighbours(solid: Solid) -> Doubles:
-    """Edges that touch, and points that an edge joins. Without edges, the points are listed along a contour."""
+    """The adjacency matrix of the model's features: edges that touch, and points that an edge joins.
+
+    In a model without edges, the points are taken to be listed along a closed contour.
+    """
     n, tolerance = len(solid.points), 0.01 * solid.radius
     near = np.zeros((len(solid.weights),) * 2)
     starts, stops = solid.edges[:, 0], solid.edges[:, 1]

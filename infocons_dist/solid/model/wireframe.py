@@ -1,4 +1,4 @@
-"""From a mesh to what a camera can see of it: corners, sharp edges, and the faces that hide them.
+"""Extraction of a mesh's corners and sharp edges, and of the faces that hide them.
 
 Nothing here depends on the way that faces wind, so open shells and careless exports work too.
 """
@@ -16,7 +16,7 @@ from infocons_dist.errors import InputError
 from infocons_dist.files.meshes import Mesh
 from infocons_dist.solid.geometry.vectors import norms, unit
 
-SHARP_COSINE = np.cos(np.radians(25))  # faces that bend less are one surface, and edges that bend less make no corner
+SHARP_COSINE = np.cos(np.radians(25))  # a smaller bend makes no edge between faces, and no corner between edges
 STRAIGHT_COSINE = np.cos(np.radians(0.5))
 MAX_OPEN_SIDES = 20_000
 WELD_TOLERANCE = 1e-5  # of the mesh's size
@@ -37,6 +37,7 @@ class _Sides(NamedTuple):
 
 
 def wireframe_of(mesh: Mesh) -> Wireframe:
+    """The corners (n, 3), sharp edges (m, 2, 3) and faces (t, 3, 3) of a mesh."""
     tolerance = WELD_TOLERANCE * float(np.ptp(mesh.vertices, axis=0).max())
     vertices, triangles = _welded(mesh, tolerance)
     sides = _split_at_junctions(_sides_of(vertices, triangles), vertices, tolerance)
@@ -49,12 +50,13 @@ def wireframe_of(mesh: Mesh) -> Wireframe:
 
 
 def _groups(count: int, pairs: Indices) -> Indices:
+    """The connected component of each of `count` nodes, in the graph whose edges are `pairs`."""
     graph = coo_array((np.ones(len(pairs)), tuple(pairs.T)), shape=(count, count))
     return np.asarray(connected_components(graph, directed=False)[1], np.int64)
 
 
 def _welded(mesh: Mesh, tolerance: float) -> tuple[Doubles, Indices]:
-    """Each vertex and each triangle once, and no triangle without area."""
+    """The vertices with close ones merged, and the triangles without duplicates or degenerate ones."""
     vertices, index = np.unique(mesh.vertices, axis=0, return_inverse=True)
     nearest = KDTree(vertices).query(vertices, k=8, distance_upper_bound=tolerance)[1]
     close = np.argwhere(nearest < len(vertices))
@@ -73,7 +75,7 @@ def _sides_of(vertices: Doubles, triangles: Indices) -> _Sides:
 
 
 def _paired(ends: Indices) -> tuple[Indices, Indices, Indices]:
-    """The distinct rows, where each first occurs, and where again if it occurs exactly twice (else -1)."""
+    """The distinct rows, the index of each one's first occurrence, and of its second if it has just two (else -1)."""
     distinct, first, index, count = np.unique(ends, axis=0, return_index=True, return_inverse=True, return_counts=True)
     last = np.zeros_like(first)
     np.maximum.at(last, index.ravel(), np.arange(len(ends)))
@@ -81,7 +83,7 @@ def _paired(ends: Indices) -> tuple[Indices, Indices, Indices]:
 
 
 def _split_at_junctions(sides: _Sides, vertices: Doubles, tolerance: float) -> _Sides:
-    """Cuts a lone side where the corner of another lies on it, so that the pieces find their partners."""
+    """The sides, with each unpaired one split at its T-junctions so that the pieces can be paired."""
     _, first, second = _paired(sides.ends)
     lone = first[second < 0]
     if len(lone) > MAX_OPEN_SIDES:
@@ -104,7 +106,10 @@ def _split_at_junctions(sides: _Sides, vertices: Doubles, tolerance: float) -> _
 
 
 def _without_folds(vertices: Doubles, triangles: Indices, flat_hinges: Indices, folded: Indices) -> Doubles:
-    """The fan of a concave polygon folds over itself and covers the notch. Such a polygon is filled anew."""
+    """The faces (t, 3, 3), with each planar polygon whose triangles overlap triangulated anew.
+
+    A triangle fan over a concave polygon folds over itself, and would cover the notch.
+    """
     group = _groups(len(triangles), flat_hinges)
     faces = [vertices[triangles[~np.isin(group, group[folded])]]]
     for fan in np.unique(group[folded]):
@@ -130,7 +135,7 @@ def _filled(outline: Doubles) -> Doubles:
 
 
 def _joined(vertices: Doubles, edges: Indices) -> tuple[Indices, Indices]:
-    """The corners, and the edges with those that continue each other made one."""
+    """The vertex indices of the corners, and of the edges after collinear neighbours are merged."""
     ends = edges.ravel()
     outward = unit(vertices[edges[:, ::-1].ravel()] - vertices[ends])
     at, first, second = _paired(ends[:, None])

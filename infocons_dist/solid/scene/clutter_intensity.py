@@ -1,6 +1,6 @@
-"""The intensity of clutter at each observed feature, estimated from the features around it.
+"""The intensity of clutter at each observed feature, estimated from its nearest neighbours.
 
-A background that is as dense as the scene is at that place keeps a crowded spot from looking like an object.
+With a local estimate, a dense patch of features is not mistaken for an object.
 """
 
 import numpy as np
@@ -15,17 +15,19 @@ PARALLEL_ANGLE = 0.08  # radians within which segments count as parallel
 
 
 def point_intensity(points: Doubles, saliences: Doubles, area: float) -> Doubles:
-    """Points for each square pixel, as if the salient ones were rarer by as much as they exceed the usual."""
+    """The clutter at each point, in points per square pixel, divided by the point's relative salience."""
     density, nearest = _around(points, points, area)
     nearby = (saliences[nearest].sum(axis=1) + saliences) / (nearest.shape[1] + 1)
-    usual = np.sqrt(nearby * saliences.sum() / max(len(points), 1))  # an object's own corners raise the first
+    usual = np.sqrt(nearby * saliences.sum() / max(len(points), 1))  # an object's corners inflate `nearby`
     return np.asarray(density * usual / saliences)
 
 
 def segment_intensity(segments: Doubles, area: float) -> tuple[Doubles, Doubles]:
-    """Segments for each unit of their four coordinates; and the length of their like, for each pixel and radian.
+    """The clutter at each segment, in two measures.
 
-    A segment is compared with those of its own octave of length and above: in number, and in direction.
+    The first is segments per unit volume of their four coordinates. The second is the length of similar segments per
+    square pixel and radian. Both count the segments in the same octave of length or above, and allow for how many of
+    them are parallel.
     """
     lengths, middles = np.maximum(lengths_of(segments), 1), segments.mean(axis=1)
     angles = np.arctan2(*(segments[:, 1] - segments[:, 0]).T)
@@ -43,7 +45,7 @@ def segment_intensity(segments: Doubles, area: float) -> tuple[Doubles, Doubles]
 
 
 def _around(places: Doubles, among: Doubles, area: float) -> tuple[Doubles, Indices]:
-    """The density of `among` at some of its own members, and their nearest others."""
+    """The density of the points `among` at `places`, which are some of them, and each place's nearest neighbours."""
     count = min(NEIGHBOURS, len(among) - 1)
     if count < 3:
         return np.full(len(places), len(among) / area), np.empty((len(places), 0), np.int64)

@@ -1,4 +1,4 @@
-"""From an image to straight segments and corners (Eq. 2)."""
+"""Extraction of straight segments and corners from an image (Eq. 2)."""
 
 from typing import Any, NamedTuple
 
@@ -8,25 +8,24 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from infocons_dist.arrays import Doubles, Indices
-from infocons_dist.errors import InputError
+from infocons_dist.files.pixels import split_alpha
 from infocons_dist.solid.geometry.vectors import lengths_of, unit
 from infocons_dist.solid.scene.features import MAX_VIEW_FEATURES, Features
 
 MIN_SEGMENT_LENGTH = 10.0  # pixels
 PIXELS_PER_CORNER = 1200
-MAX_IMAGE_SIDE = 32_000  # of an image; OpenCV's resampling ends there
 _GRADIENT_NOISE = 1.4  # grey levels of noise in the gradient, of 255
-_SCALE = 0.8  # the detector shrinks the image to this, against staircase edges
+_SCALE = 0.8  # the detector shrinks the image by this factor, to smooth aliased edges
 
 
 class Corners(NamedTuple):
     points: Doubles
     saliences: Doubles
-    tails: Doubles  # (n, 2, 2): the far ends of each one's two arms
+    tails: Doubles  # (n, 2, 2): the far ends of the two segments that meet at each
 
 
 def segment(image: NDArray[Any], corners: bool = True, ordered: bool = False) -> Features:
-    """The straight edges of a grey or colour image, and the corners at which they meet; if asked, in contour order."""
+    """The straight segments of an image, and the corners at which they meet. With `ordered`, in contour order."""
     grey = _grey(image)
     segments = _segments(grey)
     most = min(max(grey.size // PIXELS_PER_CORNER, 100), MAX_VIEW_FEATURES // 2)
@@ -37,21 +36,10 @@ def segment(image: NDArray[Any], corners: bool = True, ordered: bool = False) ->
     return Features(points, segments, grey.shape[::-1], saliences)
 
 
-def check_image(image: NDArray[Any]) -> None:
-    if image.dtype.kind not in "buif" or image.ndim not in (2, 3) or image.shape[2:] > (4,) or not image.size:
-        raise InputError(
-            "a scene must be Features, a path, or an image of real numbers with shape (height, width) or "
-            f"(height, width, 1 to 4), not {image.dtype} with shape {image.shape}"
-        )
-    if max(image.shape) > MAX_IMAGE_SIDE:
-        raise InputError(f"an image side of {max(image.shape):,} pixels is over the limit of {MAX_IMAGE_SIDE:,}")
-
-
 def _grey(image: NDArray[Any]) -> NDArray[np.uint8]:
-    """Stretched over 8 bits, so that neither the type nor the exposure matters."""
-    levels = image.astype(np.result_type(image.dtype, np.float32), copy=False)
-    if image.ndim == 3:
-        levels = levels[..., 0] if image.shape[2] < 3 else levels[..., :3] @ np.array([0.299, 0.587, 0.114], "f4")
+    """The image in grey, stretched over 8 bits so that neither pixel type nor exposure matters. Alpha is ignored."""
+    levels = split_alpha(image.astype(np.result_type(image.dtype, np.float32), copy=False))[0]
+    levels = levels[..., 0] if levels.shape[2] == 1 else levels @ np.array([0.299, 0.587, 0.114], "f4")
     known = np.isfinite(levels)
     if not known.all():
         levels = np.where(known, levels, levels[known].mean() if known.any() else 0)
@@ -60,18 +48,19 @@ def _grey(image: NDArray[Any]) -> NDArray[np.uint8]:
 
 
 def _segments(grey: NDArray[np.uint8]) -> Doubles:
+    """The segments (n, 2, 2) that OpenCV's line segment detector finds, the longest first."""
     found: Any = None
     if min(grey.shape) >= 4:
         found = cv2.createLineSegmentDetector(cv2.LSD_REFINE_STD, _SCALE, 0.6, _GRADIENT_NOISE).detect(grey)[0]
     if found is None:
         return np.empty((0, 2, 2))
-    segments = found.reshape(-1, 2, 2).astype(float) + (1 / _SCALE - 1) / 2  # it scales about a pixel's corner
+    segments = found.reshape(-1, 2, 2).astype(float) + (1 / _SCALE - 1) / 2  # OpenCV scales about a pixel's corner
     longest = np.argsort(-lengths_of(segments), kind="stable")[: MAX_VIEW_FEATURES // 2]
     return np.asarray(segments[longest[lengths_of(segments[longest]) >= MIN_SEGMENT_LENGTH]])
 
 
 def _meeting_ends(segments: Doubles, within: float) -> tuple[Indices, Indices]:
-    """Pairs of ends of different segments. End e of segment k has the number 2 k + e."""
+    """Pairs of ends of different segments, at most `within` pixels apart. End e of segment k has the index 2k + e."""
     first, second = KDTree(segments.reshape(-1, 2)).query_pairs(within, output_type="ndarray").T
     apart = first // 2 != second // 2
     return first[apart], second[apart]
@@ -82,9 +71,9 @@ def _cross_2d(a: Doubles, b: Doubles) -> Doubles:
 
 
 def corners_of(segments: Doubles, reach: float = 0.4) -> Corners:
-    """Where segments end at an angle to each other, or would if longer by the share `reach`.
+    """The corners at which two segments meet, or would if extended by the fraction `reach`, most salient first.
 
-    Long arms that meet squarely and closely make a salient corner. The most salient come first.
+    A corner is salient if its segments are long, nearly perpendicular, and end close to it.
     """
     tips, outward = segments.reshape(-1, 2), unit((segments - segments[:, ::-1]).reshape(-1, 2))
     first, second = _meeting_ends(segments, 10 + 60 * reach)
@@ -104,13 +93,13 @@ def corners_of(segments: Doubles, reach: float = 0.4) -> Corners:
 
 
 def merged_collinear(segments: Doubles) -> Doubles:
-    """The longer segments that fragments on one line would make: of two, and of up to four."""
+    """The longer segments that result from merging two to four collinear fragments."""
     joined = _bridged(segments)
     return np.concatenate([joined, _bridged(np.concatenate([segments, joined]), len(segments))])
 
 
 def _bridged(segments: Doubles, one_from: int = 0) -> Doubles:
-    """Joins each end to the nearest that continues it across a short gap."""
+    """The segments that join two collinear ones across a short gap, one of them at index `one_from` or later."""
     tips, tails, lengths = segments.reshape(-1, 2), segments[:, ::-1].reshape(-1, 2), lengths_of(segments).repeat(2)
     outward, count = unit(tips - tails), 8
     # In this space an end is close to those that lie ahead of it and point back at it.
@@ -128,7 +117,7 @@ def _bridged(segments: Doubles, one_from: int = 0) -> Doubles:
 
 
 def _contour_order(entries: Doubles, exits: Doubles) -> Indices:
-    """An order in which each feature has one of its `entries` (n, k, 2) near an exit of the one before, if any has."""
+    """An order in which each feature has one of its `entries` (n, k, 2) near an exit of the last, where possible."""
     if not len(entries):
         return np.empty(0, np.int64)
     gaps, found = KDTree(entries.reshape(-1, 2)).query(exits, 4, distance_upper_bound=8)

@@ -1,4 +1,4 @@
-"""What a camera saw: points and segments, with no word on where each came from."""
+"""The points and segments observed in one view, without correspondences to any model."""
 
 from collections.abc import Collection
 from os import PathLike
@@ -15,7 +15,7 @@ MAX_VIEW_FEATURES = 20_000
 
 
 class Features:
-    """`points` (n, 2) and `segments` (m, 2, 2), in pixels.
+    """Observed `points` (n, 2) and `segments` (m, 2, 2), in pixels.
 
     With the image's `size` (width, height), the parts of an object that are out of the frame do not count as missing.
     `saliences` (n) says how much more likely each point is to be an object's than clutter, up to a common factor.
@@ -40,7 +40,7 @@ class Features:
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
-        """From a table with the columns x, y or x1, y1, x2, y2, or from JSON with this class's arguments."""
+        """The features in a table with the columns x, y or x1, y1, x2, y2, or in JSON with this class's arguments."""
         entries = read_features(path)
         try:
             if not entries.keys() & {"points", "segments"}:
@@ -50,7 +50,7 @@ class Features:
             raise InputError(f"{path}: {error}") from None
 
     def only(self, kinds: Collection[str]) -> "Features":
-        """With just the "points", the "lines", or both."""
+        """A copy with only these kinds of feature: "points", "lines" or both."""
         points, saliences = (self.points, self.saliences) if "points" in kinds else (None, None)
         return Features(points, self.segments if "lines" in kinds else None, self.size, saliences)
 

@@ -1,4 +1,4 @@
-"""One camera's share of a scene, prepared for the kernels."""
+"""One camera's view of a scene, read and prepared for the kernels."""
 
 from copy import copy
 from functools import cached_property
@@ -7,31 +7,33 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.compiled.simd_float import MAX_LANES
 from infocons_dist.errors import InputError
 from infocons_dist.files.features import has_feature_suffix
-from infocons_dist.files.images import pixels_of, read_image
+from infocons_dist.files.images import read_image
 from infocons_dist.files.locations import name_of
+from infocons_dist.files.pixels import as_array, split_alpha
 from infocons_dist.solid.geometry.camera import Camera
 from infocons_dist.solid.geometry.checks import checked
 from infocons_dist.solid.geometry.vectors import lengths_of
 from infocons_dist.solid.kernels.associate import Observed
 from infocons_dist.solid.scene.clutter_intensity import point_intensity, segment_intensity
-from infocons_dist.solid.scene.extract import MIN_SEGMENT_LENGTH, check_image, segment
+from infocons_dist.solid.scene.extract import MIN_SEGMENT_LENGTH, segment
 from infocons_dist.solid.scene.features import Features
 
 ViewInput = Features | NDArray[Any]
 
-END_NOISE = 1.3  # pixels by which a segment's end is less sure along it than across
+MAX_IMAGE_SIDE = 32_000  # the limit of OpenCV's resampling
+END_NOISE = 1.3  # pixels added to the noise of a segment's end, along the segment
 ORTHOGRAPHIC_DISTANCE = 1e6  # an orthographic camera is searched as a pinhole this many model radii away
 UNBOUNDED_FRAME = checked("frame", [-1e9, -1e9, 1e9, 1e9], 4)
 
 
 def read_view_input(scene: Any, camera: Camera) -> ViewInput:
+    """The Features or image array that `scene` is or names, checked against the camera's image size."""
     if isinstance(scene, str | PathLike):
         view_input = Features.load(scene) if has_feature_suffix(name_of(scene)) else read_image(scene)
         try:
@@ -39,30 +41,35 @@ def read_view_input(scene: Any, camera: Camera) -> ViewInput:
         except InputError as error:
             raise InputError(f"{scene}: {error}") from None
     if not isinstance(scene, Features):
-        scene = pixels_of(scene) if isinstance(scene, Image.Image) else _as_array(scene)
-        check_image(scene)
+        scene = _checked_image(scene)
     size = scene.size if isinstance(scene, Features) else scene.shape[1::-1]
     if size and camera.size and size != camera.size:
         raise InputError("the image is {}x{}, but the camera was calibrated at {}x{}".format(*size, *camera.size))
     return scene  # type: ignore[no-any-return]
 
 
-def _as_array(scene: Any) -> NDArray[Any]:
+def _checked_image(scene: Any) -> NDArray[Any]:
+    """The scene as an array, which must be an image and small enough to segment."""
     try:
-        return np.asarray(scene)
-    except ValueError:
-        raise InputError("a scene must be Features, a path or an image; several views need a Rig") from None
+        image = as_array(scene)
+        split_alpha(image)
+    except InputError as error:
+        raise InputError(f"a scene must be Features, a path or an image for each camera: {error}") from None
+    if max(image.shape) > MAX_IMAGE_SIDE:
+        raise InputError(f"an image side of {max(image.shape):,} pixels is over the limit of {MAX_IMAGE_SIDE:,}")
+    return image
 
 
 def features_in(view_input: ViewInput, corners: bool, ordered: bool) -> Features:
-    """An image's features, if need be in contour order. Features that are given stay in their own."""
+    """The features extracted from an image, in contour order if `ordered`. Given Features are returned unchanged."""
     return view_input if isinstance(view_input, Features) else segment(view_input, corners, ordered)
 
 
 class View:
-    """Features in a straightened camera of this `focal` length, without repeats, and the clutter around each.
+    """One view's features, undistorted and without duplicates, and the clutter intensity at each.
 
-    A search assumes the first of `noises`. Each maximum then takes the one that suits it best.
+    `noises` are the candidate noise levels, in pixels. The search uses the first, and each maximum then takes the one
+    that fits it best.
     """
 
     def __init__(self, features: Features, camera: Camera, focal: float, noises: tuple[float, ...]) -> None:
@@ -87,23 +94,24 @@ class View:
         )
 
     def with_noise(self, noise: float) -> "View":
+        """A copy that assumes this noise level."""
         view = copy(self)
         view.observed = self.observed._replace(noise=noise, end_noise=END_NOISE + noise)
         return view
 
     def to_stereographic(self, pixels: Doubles) -> Doubles:
-        """In the stereographic chart, which keeps angles, and lengths at the axis."""
+        """Undistorted pixels in stereographic coordinates, which preserve angles, and lengths at the optical axis."""
         rays = np.sqrt(self.focal**2 + (pixels**2).sum(axis=-1, keepdims=True))
         return np.asarray(pixels * (2 * self.focal / (self.focal + rays)))
 
     @cached_property
     def stereographic(self) -> Doubles:
-        """All features (m, 4), the points first."""
+        """The ends (m, 4) of all features in stereographic coordinates, the points first."""
         return self.to_stereographic(self.observed.ends.reshape(-1, 2, 2)).reshape(-1, 4)
 
 
 def _usable(features: Doubles) -> Indices:
-    """Each once, in order, and none that the lens model throws out of bounds."""
+    """The indices of the features, in order, without duplicates or those for which undistortion diverged."""
     rows = features.reshape(len(features), 2 ** (features.ndim - 1))
     key = rows.round(2) @ np.array([1, 1j, np.pi, np.pi * 1j])[: rows.shape[1]]
     first = np.sort(np.unique(key, return_index=True)[1])
@@ -111,10 +119,12 @@ def _usable(features: Doubles) -> Indices:
 
 
 def _frame(camera: Camera, size: tuple[int, int]) -> Doubles:
+    """The bounding box of the undistorted image: left, top, right, bottom."""
     shares = np.stack(np.meshgrid(*[np.linspace(0, 1, 3)] * 2), axis=-1).reshape(-1, 2)
     border = camera.undistort(shares * size - 0.5)
     return np.concatenate([border.min(axis=0), border.max(axis=0)])
 
 
 def _area(points: Doubles) -> float:
+    """The area of the points' bounding box, with a margin so that it is never zero."""
     return float(np.prod(np.ptp(points, axis=0) + 10)) if len(points) else 1.0

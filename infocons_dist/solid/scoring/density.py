@@ -13,10 +13,11 @@ from infocons_dist.solid.kernels.forward_backward import forward_backward
 from infocons_dist.solid.kernels.project import COLUMNS, ModelFeatures
 
 MAX_SEGMENT_GAIN = 9.0  # nats
-FRAGMENT_CREDIT = 0.4
+FRAGMENT_CREDIT = 0.4  # with edges, the fraction kept of the gain from further features on one model feature
 
 
 def empty_correspondences(model: ModelFeatures, seen: Observed) -> Correspondences:
+    """Arrays for `associate` to fill, with room for 16 correspondences per feature."""
     count = 16 * (len(model.ends) + len(seen.ends))
     return Correspondences(
         np.empty((len(model.ends), COLUMNS)), np.empty((count, 2), np.int64), np.empty(count), np.empty((count, 4, 5))
@@ -24,10 +25,14 @@ def empty_correspondences(model: ModelFeatures, seen: Observed) -> Correspondenc
 
 
 class Density:
-    """`score` is the log likelihood ratio against clutter alone, and `gains` each observed feature's share of it.
+    """The model density of one view at one pose.
 
-    Each link between `features` (observed) and `models` has the posterior probability in `responsibilities`.
-    Assignments are independent unless there are `affinities`. `blur` widens the model, in pixels.
+    `score` is the log likelihood ratio against clutter alone: the sum of the observed features' `gains`, less the
+    `expected` number of features. Correspondence k pairs the observed feature `features[k]` with the model feature
+    `model_indices[k]`, and has the posterior probability `responsibilities[k]`.
+
+    Assignments are independent unless there are `affinities`. `blur` is a standard deviation in pixels that widens
+    every model feature.
     """
 
     def __init__(
@@ -52,10 +57,10 @@ class Density:
 
     @property
     def discounted_score(self) -> float:
-        """The score, less what real clutter gives more easily than independent features would.
+        """The score that significance uses, discounted because real clutter is not independent.
 
-        Points come in clumps and segments in rows, so what one model feature gains from several is discounted. A few
-        long segments often meet as a box's edges do, so one alone is worth only so much.
+        Points come in clumps and segments in rows, so several observed features on one model feature count for less. A
+        few long segments often meet as a box's edges do, so the gain from one segment is capped.
         """
         is_edge = self.model_indices >= self._model.points
         ratios = np.where(
@@ -75,22 +80,23 @@ class Density:
 
     @cached_property
     def _gradients(self) -> Doubles:
+        """The gradient (n, 6) of each correspondence's log ratio by a step of the pose."""
         return np.asarray(np.einsum("kr,kri->ki", self.correspondences.rows[..., 0], self._jacobians))
 
     @property
     def gradient(self) -> Doubles:
-        """By a step of the pose."""
+        """The gradient of the score by a step of the pose."""
         return self.responsibilities @ self._gradients
 
     @cached_property
     def curvature(self) -> Doubles:
-        """The information if the assignments were known: what EM steps by."""
+        """The information matrix (6, 6) if the assignments were known, which EM uses for its steps."""
         weighted = (self._jacobians * np.sqrt(self.responsibilities)[:, None, None]).reshape(-1, 6)
         return weighted.T @ weighted
 
     @property
     def information(self) -> Doubles:
-        """`curvature` less what the unknown assignments take away (Louis, 1982), but at least a fifth of it."""
+        """The observed information: `curvature` less the missing information (Louis, 1982), but at least a fifth."""
         weighted = self._gradients * self.responsibilities[:, None]
         means = np.add.reduceat(weighted, np.flatnonzero(np.diff(self.features, prepend=-1)), axis=0)
         values, vectors = np.linalg.eigh(self.curvature)
@@ -100,7 +106,7 @@ class Density:
         return np.asarray(root @ (axes * np.clip(1 - lost, 0.2, 1)) @ (root @ axes).T)
 
     def transition_posteriors(self) -> tuple[Indices, Indices, Doubles]:
-        """Model features to which consecutive observed features may both be assigned, and the probability of it."""
+        """The pairs of model features that consecutive observed features may come from, and each one's probability."""
         before, now = np.nonzero(self.features[:, None] + 1 == self.features)
         affinity = (
             1 if self._affinities is None else self._affinities[self.model_indices[before], self.model_indices[now]]
@@ -109,6 +115,7 @@ class Density:
         return self.model_indices[before], self.model_indices[now], self._forward[before] * affinity * onward
 
     def _summed_out(self) -> tuple[Doubles, Doubles, Doubles]:
+        """The forward and backward factors of each correspondence, and the normaliser of each observed feature."""
         ratios, count = self.correspondences.ratios, len(self._seen.ends)
         if self._affinities is None:
             scales = np.bincount(self.features, ratios, count).astype(float) + 1

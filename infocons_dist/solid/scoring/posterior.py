@@ -1,8 +1,9 @@
-"""The posterior of a pose: the views' densities (Eq. 5) times the priors, near one maximum.
+"""The posterior of a pose near one maximum: the views' densities (Eq. 5) times the priors.
 
-Each view has its own pose of the object. The rig ties those to the first, as closely as its extrinsics are known.
-Integrating over them all, by Laplace's method, gives the Bayes factor of "object here" against "only clutter". Under
-clutter its expectation over the whole space is 1, so maxima with a factor over b are expected at most 1 / b times.
+Each view has its own pose of the object, tied to the first by the rig's extrinsics and their uncertainty. Laplace's
+method integrates over all those poses, which gives the Bayes factor of an object here against clutter alone. Under
+clutter, the factor's expectation over the whole space is 1, so at most 1 / b maxima are expected to have a factor over
+b.
 """
 
 import math
@@ -26,28 +27,32 @@ EXACT_DEVIATION = 1e-5  # the deviation of what is given exactly, in radii or ra
 
 
 class LocalMaximum(NamedTuple):
-    pose: Doubles  # of the target's shape, in the first view
+    """A local maximum of one class's posterior."""
+
+    pose: Doubles  # of the centred and scaled model, in the first view
     score: float
     log_posterior: float  # the score, less the priors' penalties
-    log_factor: float
+    log_factor: float  # the log Bayes factor against clutter alone
     covariance: Doubles  # of a step
-    features: Indices  # those that it explains, numbered through all views
-    gains: Doubles  # from each of them
+    features: Indices  # the observed features that it explains, numbered consecutively across the views
+    gains: Doubles  # what each of them adds to the score
 
 
 class Posterior:
+    """The posterior of one class's pose, given all views of a scene."""
+
     def __init__(self, prepared: PreparedModel, views: Sequence[View], rig: Rig | None) -> None:
         self._prepared, self._views, self._rig = prepared, views, rig
         self.from_first = np.eye(3, 4)[None] if rig is None else rig.from_first / [1, 1, 1, prepared.solid.radius]
 
     def transfer_error(self, distance: Doubles | float) -> Doubles:
-        """How far, in pixels, a pose from one view may miss in another."""
+        """The error, in pixels, to expect when a pose at this distance is carried from one view to another."""
         turn, shift = self._errors
         focal = max(view.focal for view in self._views)
         return np.asarray(1.5 * focal * np.sqrt(turn**2 + (shift**2 + 0.05**2) / np.square(distance)))
 
     def prior_penalty(self, poses: Doubles) -> Doubles:
-        """Roughly minus the log prior of poses that are still some way from their maxima."""
+        """Minus the log prior of each pose, up to a constant, with the prior widened for poses not yet converged."""
         prior, misfit = self._prepared.prior, np.zeros(len(poses))
         if prior and prior.angle:
             cosines = (self._agreement(poses).max(axis=1) - 1) / 2
@@ -57,7 +62,7 @@ class Posterior:
         return misfit / 2
 
     def maximum(self, pose: Doubles, noise: float) -> LocalMaximum:
-        """From a pose that is a maximum of one view's density, with independent assignments."""
+        """The maximum nearest `pose`, which must maximise one view's density with independent assignments."""
         prepared = self._prepared
         pose = np.column_stack([pose[:, :3] @ prepared.symmetries[self._agreement(pose[None]).argmax()], pose[:, 3]])
         poses = composed(self.from_first, pose)
@@ -71,11 +76,13 @@ class Posterior:
         return self._laplace(poses, noise)
 
     def _blurs(self, pose: Doubles) -> list[float]:
+        """The blur, in pixels, of each Gauss-Newton iteration. There are none if `pose` is the maximum already."""
         if len(self._views) > 1:
             return [*float(self.transfer_error(norms(pose[:, 3]))) * np.array([1, 0.6, 0.35, 0.2, 0.1]), 0.0, 0.0]
         return [0.0] * (0 if self._prepared.prior is None and self._prepared.affinities is None else 4)
 
     def _laplace(self, poses: Doubles, noise: float) -> LocalMaximum:
+        """The maximum at these poses, with its Bayes factor and covariance by Laplace's method."""
         densities, (precision, _, penalty, log_determinant) = self._densities(poses, noise, 0.0), self._priors(poses)
         information = precision + _block_diagonal([density.information for density in densities])
         occam = (np.linalg.slogdet(information)[1] - log_determinant) / 2
@@ -85,7 +92,7 @@ class Posterior:
         if all((density.model_indices < self._prepared.model.points).all() for density in densities):
             log_factor += POINT_CREDIT
         features = np.flatnonzero(gains > 0.5)
-        # Doubtful assignments give the posterior shoulders that its peak does not show, so their loss counts twice.
+        # Uncertain assignments make the posterior wider than its peak shows, so missing information counts twice.
         inverse = np.linalg.inv(information)[:6].astype(float)
         covariance = inverse @ (precision + _block_diagonal([density.curvature for density in densities])) @ inverse.T
         return LocalMaximum(poses[0], score, score - penalty, float(log_factor), covariance, features, gains[features])
@@ -97,19 +104,20 @@ class Posterior:
         ]
 
     def _agreement(self, poses: Doubles) -> Doubles:
-        """The trace of the turn from each pose's symmetric twins to the prior's rotation, or else to none."""
+        """The trace of the rotation from each symmetric equivalent of each pose to the prior's, or to the identity."""
         prior = self._prepared.prior
         wanted = prior.matrix[:, :3] if prior and prior.angle else np.eye(3)
         return np.asarray(np.einsum("ij,nik,skj->ns", wanted, poses[..., :3], self._prepared.symmetries))
 
     @property
     def _errors(self) -> tuple[float, float]:
+        """The standard deviations of the rig's extrinsics: rotation in radians, and position in radii."""
         rig = self._rig
         errors = (0.0, 0.0) if rig is None else (rig.angle_error, rig.position_error / self._prepared.solid.radius)
         return max(errors[0], EXACT_DEVIATION), max(errors[1], EXACT_DEVIATION)
 
     def _priors(self, poses: Doubles) -> tuple[Doubles, Doubles, float, float]:
-        """Of all priors together: precision, gradient, half the squared misfit, and the precision's log determinant."""
+        """The joint prior's precision, gradient, half squared Mahalanobis distance, and log det of the precision."""
         rows, residuals = np.zeros((len(poses), 6, len(poses), 6)), np.zeros((len(poses), 6))
         rows[0, :, 0], residuals[0] = self._pose_prior(poses[0])
         turn, shift = self._errors
@@ -129,7 +137,10 @@ class Posterior:
         )
 
     def _pose_prior(self, pose: Doubles) -> tuple[Doubles, Doubles]:
-        """Whitened slopes and misses. For a flat prior, a Gaussian of the same density stands in, centred here."""
+        """The whitened Jacobian and residuals of the prior on the first view's pose.
+
+        A uniform prior is replaced by a Gaussian that is centred on `pose` and has the same density there.
+        """
         prepared, view, prior = self._prepared, self._views[0], self._prepared.prior
         distance = float(norms(pose[:, 3]))
         on_ray = np.outer(pose[:, 3], pose[:, 3]) / distance**2

@@ -20,15 +20,17 @@ MAX_SCANNED_POINTS, MAX_SCANNED_EDGES, MAX_EDGE_BASES = 100, 400, 48
 
 
 class HypothesisFeatures(NamedTuple):
-    """The features of one kind from which hypotheses are made and first scored."""
+    """The subset of a model's points, or of its edges, that the hypothesis scan uses."""
 
     model: ModelFeatures
     bases: Indices
     size: float  # the radius that most of them lie within; for short edges, that of a neighbourhood
-    shortest: float  # that a base may look
+    shortest: float  # the least apparent length of a base
 
 
 class PreparedModel(NamedTuple):
+    """A solid with all that a search needs of it. `near` and `far` bound its distance."""
+
     solid: Solid
     model: ModelFeatures
     affinities: Doubles | None  # if assignments are dependent
@@ -39,7 +41,7 @@ class PreparedModel(NamedTuple):
     prior: PosePrior | None
 
     def only(self, kind: str) -> "PreparedModel":
-        """With just the points or the lines."""
+        """A copy with only one kind of feature: "points" or "lines"."""
         kept = np.flatnonzero((np.arange(len(self.model.ends)) < self.model.points) == (kind == "points"))
         return self._replace(
             model=_part_of(self.model, kept),
@@ -49,7 +51,7 @@ class PreparedModel(NamedTuple):
 
 
 def prepare_model(solid: Solid, space: RigidSpace, distance: tuple[float, float]) -> PreparedModel:
-    """`distance` is in model units."""
+    """The solid prepared for a search in `space`, between the bounds `distance` in model units."""
     model = model_features_of(solid)
     affinities = affinities_of(transitions_of(solid), solid.weights) if space.assignment == "dependent" else None
     hypothesis_features = {"points": _point_subset(model)} if len(solid.points) >= 3 else {}
@@ -61,6 +63,7 @@ def prepare_model(solid: Solid, space: RigidSpace, distance: tuple[float, float]
 
 
 def model_features_of(solid: Solid) -> ModelFeatures:
+    """The solid's features, centred and scaled to radius 1, with their visibility table."""
     count = len(solid.points)
     ends = (np.concatenate([np.stack([solid.points] * 2, axis=1), solid.edges]) - solid.centre) / solid.radius
     covariances = np.concatenate([solid.covariances[:count].repeat(2, axis=0), solid.covariances[count:]])
@@ -70,15 +73,17 @@ def model_features_of(solid: Solid) -> ModelFeatures:
 
 
 def centred(matrix: Doubles, solid: Solid) -> Doubles:
-    """A pose of the solid as a pose of its shape."""
+    """A pose of the solid, converted to a pose of its centred and scaled ModelFeatures."""
     return np.column_stack([matrix[:, :3], matrix @ [*solid.centre, 1] / solid.radius])
 
 
 def uncentred(pose: Doubles, solid: Solid) -> Doubles:
+    """A pose of the ModelFeatures, converted back to the solid's own frame and units."""
     return np.column_stack([pose[:, :3], pose @ [*-solid.centre, solid.radius]])
 
 
 def _scaled_prior(space: RigidSpace, solid: Solid, far: float) -> PosePrior | None:
+    """The space's prior for the centred and scaled model, or None."""
     if not (prior := space.prior):
         return None
     pose = centred(prior.matrix, solid)
@@ -88,6 +93,7 @@ def _scaled_prior(space: RigidSpace, solid: Solid, far: float) -> PosePrior | No
 
 
 def _part_of(model: ModelFeatures, kept: Indices) -> ModelFeatures:
+    """The model with only the features at the indices `kept`."""
     covariances = model.covariances[kept] if len(model.covariances) else model.covariances
     visibility = np.ascontiguousarray(model.visibility[:, kept])
     return ModelFeatures(
@@ -96,12 +102,13 @@ def _part_of(model: ModelFeatures, kept: Indices) -> ModelFeatures:
 
 
 def _size(ends: Doubles) -> float:
+    """The radius of a uniform ball with the same spread as these features, at most 1."""
     spread = math.sqrt(5 / 3 * (norms(ends - ends.mean(axis=(0, 1))) ** 2).mean())  # exact for a ball
     return min(max(spread, 1e-3), 1)
 
 
 def _point_subset(model: ModelFeatures) -> HypothesisFeatures:
-    """The surest points, and among equals the outermost."""
+    """The points for the scan: those of highest weight, and among equals the outermost. All pairs are bases."""
     points = model.ends[: model.points, 0]
     subset = _part_of(model, np.lexsort((-norms(points), -model.weights[: model.points]))[:MAX_SCANNED_POINTS])
     size = _size(subset.ends)
@@ -110,7 +117,7 @@ def _point_subset(model: ModelFeatures) -> HypothesisFeatures:
 
 
 def _edge_subset(model: ModelFeatures, symmetries: Doubles) -> HypothesisFeatures:
-    """The longest edges. Of those that a symmetry exchanges, one is enough as a base."""
+    """The edges for the scan: the longest. Of edges that a symmetry exchanges, only one is a base."""
     longest = np.argsort(-lengths_of(model.ends[model.points :]), kind="stable")
     subset = _part_of(model, model.points + longest[:MAX_SCANNED_EDGES])
     edges = subset.ends
