@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from infocons_dist.flat.analysis.report import analyze as analyze
     from infocons_dist.flat.model.space import AffineSpace as AffineSpace
     from infocons_dist.flat.model.template import Template as Template
+    from infocons_dist.learning import learn_solids as learn_solids
     from infocons_dist.report.evaluation import evaluate as evaluate
     from infocons_dist.report.overlay import draw_matches as draw_matches
     from infocons_dist.search.likelihood import Maximum as Maximum
@@ -44,6 +45,7 @@ _MODULE_OF = {
     "analyze": "flat.analysis.report",
     "draw_matches": "report.overlay",
     "evaluate": "report.evaluation",
+    "learn_solids": "learning",
     "load_camera": "solid.geometry.camera",
     "measure_noise": "flat.analysis.camera_noise",
     "read_truth": "files.truth",

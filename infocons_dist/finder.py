@@ -6,18 +6,18 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from os import PathLike
-from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from infocons_dist.errors import InputError
+from infocons_dist.families import DEFAULT_FAMILY, FAMILIES
 from infocons_dist.files.dataset import Outcome, as_table
 from infocons_dist.files.locations import Location
 from infocons_dist.files.saved import Saved, damaged, read_saved, write_saved
+from infocons_dist.files.scene_refs import opened
 from infocons_dist.files.scenes import FEATURES, IMAGES, SceneList, list_scenes, list_views
-from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.examples import checked_examples, priors_from
 from infocons_dist.search.family import Arrays, Family, LearnsFromBoxes, Model, Space
@@ -28,15 +28,10 @@ from infocons_dist.search.threads import solve_here
 if TYPE_CHECKING:
     import pyarrow as pa
 
-Scene = str | PathLike[str] | Any  # a path, or what the model family takes: an array, a Pillow image or Features
+SceneLike = str | PathLike[str] | Any  # a path, a SceneRef, an array, a Pillow image or Features
 
 MAX_MODELS = 2000
 _MAX_LABELS_SHOWN = 8
-# The model and space of each kind, by name, so that loading one family does not import the other.
-_CLASSES = {
-    "flat": ("flat.model.template:Template", "flat.model.space:AffineSpace", "flat.family:FlatFamily"),
-    "solid": ("solid.model.solid:Solid", "solid.model.space:RigidSpace", "solid.family:SolidFamily"),
-}
 
 
 class Finder:
@@ -53,13 +48,13 @@ class Finder:
         learned: Arrays | None = None,
     ) -> None:
         self.models = _checked_models(models)
-        self.space: Space = space or AffineSpace()
+        self.space: Space = space or DEFAULT_FAMILY.space_class()
         self.priors = {label: float(weight) for label, weight in (priors or {}).items()}
         self.learned = dict(learned or {})
-        family = resolve_name(f"infocons_dist.{_CLASSES[self.space.kind][2]}")
+        family = FAMILIES[self.space.kind].family_class
         self._family: Family = family(self.models, self.space, log_priors(self.labels, self.priors), self.learned)
 
-    def find(self, scene: Scene, max_matches: int | None = None, false_alarms: float = 0.01) -> list[Match]:
+    def find(self, scene: SceneLike, max_matches: int | None = None, false_alarms: float = 0.01) -> list[Match]:
         """The objects in `scene`, most significant first.
 
         A match is reported if chance would put at most `false_alarms` as good in such a scene. `math.inf` reports the
@@ -67,7 +62,7 @@ class Finder:
         """
         return solve_here(self.problem(self.read(scene), Query(max_matches, false_alarms)))
 
-    def learn(self, examples: Iterable[tuple[Scene, Iterable[tuple[str, Sequence[float]]]]]) -> Self:
+    def learn(self, examples: Iterable[tuple[SceneLike, Iterable[tuple[str, Sequence[float]]]]]) -> Self:
         """A new finder whose models, clutter and priors are estimated from `[(scene, [(label, box), ...]), ...]`.
 
         A box is (left, top, right, bottom). What lies outside a scene's boxes counts as clutter.
@@ -85,19 +80,19 @@ class Finder:
 
     @classmethod
     def load(cls, path: Location) -> Self:
-        return cls(*read_parts(path))
+        return cls(*read_arguments(path))
 
     def table(self, matches: Iterable[Match], scene: str = "") -> "pa.Table":
-        """One row a match, with the columns of a sweep's dataset."""
+        """A table with one row for each match, and the columns of a sweep's dataset."""
         return as_table(Outcome(scene, list(matches)), self.pose_fields)
 
     def scenes_in(self, sources: Location | Iterable[Location]) -> list[Any]:
         """The scenes in files, folders, globs and lists. Several cameras take one source each, and give tuples."""
         return scenes_for(self.space, sources).scenes
 
-    def read(self, scene: Scene) -> Any:
+    def read(self, scene: SceneLike) -> Any:
         """The scene in the form that `problem` takes."""
-        return self._family.read(scene)
+        return self._family.read(opened(scene))
 
     def problem(self, scene: Any, query: Query) -> Problem[Match]:
         return self._family.problem(scene, query)
@@ -106,9 +101,18 @@ class Finder:
         """The model's contours under a match's matrix: closed polygons, each (n, 2) in scene pixels."""
         return self._family.outline(self.labels.index(label), matrix)
 
+    def overlay_image(self, scene: SceneLike) -> NDArray[Any]:
+        """The image on which the scene's matches are drawn."""
+        return self._family.overlay_image(opened(scene))
+
+    def overlay_lines(self, label: str, matrix: ArrayLike) -> list[NDArray[np.float64]]:
+        """The closed polygons that show a match on that image. `matrix` may be a list, row by row, as in a dataset."""
+        shaped = np.asarray(matrix, float).reshape(self._family.matrix_shape)
+        return self._family.overlay_lines(self.labels.index(label), shaped)
+
     @property
     def kind(self) -> str:
-        return self._family.kind
+        return self.space.kind
 
     @property
     def labels(self) -> list[str]:
@@ -132,7 +136,7 @@ class Finder:
         return f"Finder([{', '.join(shown)}], {self.space}{', learned' if self.learned else ''})"
 
 
-class Parts(NamedTuple):
+class FinderArguments(NamedTuple):
     """A finder's arguments."""
 
     models: Sequence[Any]
@@ -141,23 +145,22 @@ class Parts(NamedTuple):
     learned: Arrays | None = None
 
 
-def read_parts(path: Location) -> Parts:
-    """A saved finder, not yet prepared."""
+def read_arguments(path: Location) -> FinderArguments:
+    """The arguments of the finder saved in `path`. No kernel is loaded."""
     saved = read_saved(path)
     try:
-        model, space = (resolve_name(f"infocons_dist.{name}") for name in _CLASSES[saved.kind][:2])
-        models = [model.from_data(label, data) for label, data in saved.models.items()]
+        family = FAMILIES[saved.kind]
+        models = [family.model_class.from_data(label, data) for label, data in saved.models.items()]
         priors = {label: float(weight) for label, weight in saved.priors.items()}
-        return Parts(models, space.from_description(saved.space), priors, saved.learned)
+        return FinderArguments(models, family.space_class.from_description(saved.space), priors, saved.learned)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
 
 
-def scenes_for(space: Any, sources: Location | Iterable[Location]) -> SceneList:
-    if isinstance(space, AffineSpace):
-        return list_scenes(sources)
-    kinds, cameras = (IMAGES, FEATURES), len(space.cameras)
-    return list_scenes(sources, kinds) if cameras == 1 else list_views(sources, kinds, cameras)
+def scenes_for(space: Space, sources: Location | Iterable[Location]) -> SceneList:
+    """The scenes in `sources` that a search in `space` can take."""
+    types = (IMAGES, FEATURES) if space.takes_feature_files else (IMAGES,)
+    return list_scenes(sources, types) if space.view_count == 1 else list_views(sources, types, space.view_count)
 
 
 def check_count(models: int) -> None:
@@ -168,11 +171,11 @@ def check_count(models: int) -> None:
 
 
 def _checked_models(models: Iterable[Model]) -> tuple[Model, ...]:
-    """Sorted by label, so that their order decides nothing."""
+    """The models sorted by label, so that their order decides nothing."""
     listed = list(models) if isinstance(models, Iterable) else [models]
     check_count(len(listed))
-    if strangers := [model for model in listed if not hasattr(model, "label")]:
-        raise InputError(f"a model is a Template or a Solid, not {type(strangers[0]).__name__}")
+    if unknown := [model for model in listed if not hasattr(model, "label")]:
+        raise InputError(f"a model is a Template or a Solid, not {type(unknown[0]).__name__}")
     label, count = Counter(model.label for model in listed).most_common(1)[0]
     if count > 1:
         raise InputError(f"{count} models have the label {label!r}; give each its own")

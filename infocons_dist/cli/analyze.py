@@ -158,7 +158,7 @@ def _figures(
 
 
 def _ambiguity_figure(one: "Analysis", scene: str) -> "Figure":
-    """The replica takes the rotation and scales of the template's best match."""
+    """A plot of both filters over the scene, at the rotation and scales of the template's best match."""
     from infocons_dist.files.images import read_image
     from infocons_dist.finder import Finder
     from infocons_dist.flat.analysis.surfaces import UPRIGHT, check_size

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     import numpy as np
     from numpy.typing import NDArray
 
-    from infocons_dist.cli.samples import Sample
+    from infocons_dist.cli.samples import DrawnInputs
     from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.files.dataset import Outcome
     from infocons_dist.finder import Finder
@@ -43,7 +43,7 @@ def demo(
     signs = samples.draw_signs(folder, range(4 * seed, 4 * seed + 4))
     blocks = samples.draw_blocks(folder / "solids", range(2 * seed, 2 * seed + 2))
     log.info("Drew the models and scenes into %s.", folder)
-    flat, solid = (Finder(*loading.load_parts([str(one.models)], one.bounds)) for one in (signs, blocks))
+    flat, solid = (Finder(*loading.finder_arguments([str(one.models)], one.bounds)) for one in (signs, blocks))
     log.info("Searching %s.", f"on {counted(workers, 'Ray actor')}" if workers else "in this process")
     with Cluster(workers) as cluster:
         tiles = _show(cluster, flat, signs, "sign") + _show(cluster, solid, blocks, "block")
@@ -61,24 +61,26 @@ def _new_folder(wanted: str) -> Path:
     return make_folder(next(folder for n in count(2) if not (folder := Path(f"{inside}-{n}")).exists()))
 
 
-def _show(cluster: "Cluster", finder: "Finder", sample: "Sample", noun: str) -> list["NDArray[np.uint8]"]:
-    """Both ways of sharing the work: the cells of one search, then the scenes of a sweep. Returns the overlays."""
+def _show(cluster: "Cluster", finder: "Finder", inputs: "DrawnInputs", noun: str) -> list["NDArray[np.uint8]"]:
+    """Runs one search and then a sweep, prints the sweep's results against the truth, and returns its overlays."""
+    from infocons_dist.files.truth import read_truth
     from infocons_dist.report.evaluation import evaluate
     from infocons_dist.report.overlay import draw_matches
 
-    scenes, run = finder.scenes_in(sample.scenes), sample.truth.with_name("run")
+    scenes, run = finder.scenes_in(inputs.scenes), inputs.truth.with_name("run")
     found = counted(len(cluster.find(finder, scenes[0])), "match")
     log.info("%s in one scene, cell by cell: %s. Now all scenes.", counted(len(finder.models), f"{noun} class"), found)
     outcomes: list[Outcome] = []
     cluster.sweep(finder, scenes, run, on_scene=outcomes.append)
     for error in filter(None, (outcome.error for outcome in outcomes)):
         log.error("%s", error)
-    _print_comparison(evaluate(run, sample.truth, finder.models if finder.kind == "solid" else ()), finder, noun)
+    truth = read_truth(inputs.truth)
+    _print_comparison(evaluate(run, truth, finder.models if truth.has_rigid_poses else ()), finder, noun)
     return [draw_matches(finder, one.scene, one.matches) for one in sorted(outcomes, key=lambda one: one.scene)]
 
 
 def _write_picture(tiles: Sequence["NDArray[np.uint8]"], path: Path) -> Path:
-    """In columns of two."""
+    """Writes the tiles as one picture with two rows, and returns its path."""
     import numpy as np
 
     from infocons_dist.report.overlay import save_picture

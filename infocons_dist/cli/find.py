@@ -12,6 +12,7 @@ from infocons_dist.report.text import counted
 
 if TYPE_CHECKING:
     from infocons_dist.distributed.sweep import Summary
+    from infocons_dist.files.scene_refs import SceneRef
 
 log = logging.getLogger(__name__)
 
@@ -20,14 +21,12 @@ MIN_SCENES_FOR_RAY = 100  # below it, threads share the cells of each search
 
 
 @options.taking_bounds
+@options.taking_query
 def find(
     bounds: options.Bounds,
+    query_fields: dict[str, Any],
     sources: options.Scenes,
     models: Annotated[list[str], options.MODELS],
-    max_matches: Annotated[int | None, Option(metavar="N", help="Report at most this many a scene.")] = None,
-    false_alarms: Annotated[
-        float, Option(metavar="F", help="False matches to expect in a scene; 'inf' reports the best whatever they are.")
-    ] = 0.01,
     workers: options.Workers = None,
     address: options.Address = None,
     out: Annotated[str | None, Option(metavar="DIR", help="Write a Parquet dataset here, or resume it.")] = None,
@@ -41,37 +40,35 @@ def find(
     from infocons_dist.cli.results import Results
     from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.errors import InputError
-    from infocons_dist.files.scenes import files_of
     from infocons_dist.finder import Finder
-    from infocons_dist.flat.model.space import AffineSpace
     from infocons_dist.search.match import Query
 
     began = time.perf_counter()
-    Query(max_matches, false_alarms)  # refuses bad values before any work
+    query = Query(**query_fields)
     if retry_failed and out is None:
         raise InputError("--retry-failed needs the --out of the run to resume")
-    parts = loading.load_parts(models, bounds)
-    if bop is not None and isinstance(parts.space, AffineSpace):
-        raise InputError("--bop is for solid models, and these are flat")
-    scenes = _without_overlays(loading.list_scenes_for(parts.space, sources), draw)
-    finder = Finder(*parts)
-    results = Results(finder, [files_of(scene)[0] for scene in scenes], out, as_json, draw, bop)
+    arguments = loading.finder_arguments(models, bounds)
+    if bop is not None and not arguments.space.has_rigid_poses:
+        raise InputError(f"--bop is for solid models, and these are {arguments.space.kind}")
+    scenes = _without_overlays(loading.list_scenes_for(arguments.space, sources), draw)
+    finder = Finder(*arguments)
+    results = Results(finder, scenes, out, as_json, draw, bop)
     earlier = results.done_earlier(retry_failed)
     with Cluster(**_placement(workers, address, len(scenes) - len(earlier))) as cluster:
-        summary = cluster.sweep(finder, scenes, out, max_matches, false_alarms, retry_failed, results.add)
+        summary = cluster.run_sweep(finder, scenes, query, out, retry_failed, results.add)
     results.finish(earlier)
     log.info("%s", _account(summary, time.perf_counter() - began, out))
     if summary.failed or summary.failed_before:
         raise typer.Exit(SOME_FAILED)
 
 
-def _without_overlays(scenes: list[Any], draw: str | None) -> list[Any]:
-    """The pictures of an earlier run may lie among the scenes."""
+def _without_overlays(scenes: list["SceneRef"], draw: str | None) -> list["SceneRef"]:
+    """The scenes without the overlays that an earlier run drew into `draw`, unless there are no others."""
     if draw is None:
         return scenes
     from infocons_dist.report.overlay import is_overlay
 
-    return [scene for scene in scenes if not (isinstance(scene, str) and is_overlay(scene, draw))] or scenes
+    return [scene for scene in scenes if not is_overlay(scene, draw)] or scenes
 
 
 def _placement(workers: int | None, address: str | None, scenes: int) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from infocons_dist.report.text import counted
 if TYPE_CHECKING:
     from infocons_dist.files.truth import GroundTruth, Labelled
     from infocons_dist.finder import Finder
-    from infocons_dist.search.examples import Example
+    from infocons_dist.search.examples import BoxExample
 
 log = logging.getLogger(__name__)
 
@@ -48,9 +48,9 @@ def learn(
     if models:
         finder = _learn_templates(sources, read_truth(truth), models, bounds)
     else:
-        from infocons_dist.cli.learn_solids import learn_solids
+        from infocons_dist.cli.learn_solids import learn_from_poses
 
-        finder = learn_solids(sources, read_truth(truth), bounds, workers, address)
+        finder = learn_from_poses(sources, read_truth(truth), bounds, workers, address)
     finder.save(out)
     total = sum(finder.priors.values())
     rows = [(model.label, repr(model), f"{finder.priors[model.label] / total:.1%}") for model in finder.models]
@@ -67,20 +67,20 @@ def _learn_templates(
 
     if not truth.has_boxes:
         raise InputError(f"{truth.name}: templates are learned from boxes, and it has objects without one")
-    parts = loading.load_parts(models, bounds)
-    labels = [model.label for model in parts.models]
+    arguments = loading.finder_arguments(models, bounds)
+    labels = [model.label for model in arguments.models]
     examples = _examples(relabelled(truth.for_scenes(loading.list_files(sources, "scenes")), labels), labels)
     objects = sum(len(boxes) for _, boxes in examples)
     log.info("Learning from %s in %s.", counted(objects, "object"), counted(len(examples), "scene"))
-    return Finder(*parts).learn(examples)
+    return Finder(*arguments).learn(examples)
 
 
-def _examples(objects: Mapping[str, list["Labelled"]], labels: Sequence[str]) -> list["Example"]:
-    """Objects of a class with no model are clutter to this finder. A crowd is neither, so its scene is left out."""
-    if strangers := Counter(one.label for some in objects.values() for one in some if one.label not in labels):
-        count = counted(strangers.total(), "object")
-        log.warning("%s of classes with no model, such as %r, will count as clutter", count, min(strangers))
-    known = {scene: [one for one in some if one.label not in strangers] for scene, some in objects.items()}
+def _examples(objects: Mapping[str, list["Labelled"]], labels: Sequence[str]) -> list["BoxExample"]:
+    """The boxes to learn from. Classes with no model count as clutter, and a scene with a crowd is left out."""
+    if unknown := Counter(one.label for some in objects.values() for one in some if one.label not in labels):
+        count = counted(unknown.total(), "object")
+        log.warning("%s of classes with no model, such as %r, will count as clutter", count, min(unknown))
+    known = {scene: [one for one in some if one.label not in unknown] for scene, some in objects.items()}
     return [
         (scene, [(one.label, one.box) for one in some if one.box])
         for scene, some in known.items()

@@ -2,16 +2,18 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from typing import TYPE_CHECKING, Any
 
-from infocons_dist.cli.options import FLAT_BOUNDS, SOLID_BOUNDS, Bounds
+from infocons_dist.cli.options import Bounds
 from infocons_dist.errors import InputError
+from infocons_dist.families import DEFAULT_FAMILY, FAMILIES, MODEL_FILES, family_for_file, family_for_options
 from infocons_dist.files.saved import is_saved
-from infocons_dist.files.scenes import FEATURES, IMAGES, MESHES, Kind, SceneList, Source, list_scenes
-from infocons_dist.finder import Parts, check_count, read_parts, scenes_for
-from infocons_dist.flat.model.space import AffineSpace
+from infocons_dist.files.scene_refs import SceneRef, scene_ref
+from infocons_dist.files.scenes import IMAGES, FileType, SceneList, list_scenes
+from infocons_dist.finder import FinderArguments, check_count, read_arguments, scenes_for
 from infocons_dist.report.text import counted
+from infocons_dist.search.family import Space
 
 if TYPE_CHECKING:
     from infocons_dist.flat.model.template import Template
@@ -19,49 +21,53 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-def load_parts(sources: Sequence[str], bounds: Bounds) -> Parts:
-    """A finder, not yet prepared, so that a bad call does not wait for that. `bounds` replace a saved one's."""
-    paths = _model_paths(sources, is_solid="camera" in bounds)
+def finder_arguments(sources: Sequence[str], bounds: Bounds) -> FinderArguments:
+    """The arguments of the finder that a command line names. `bounds` replace those of a saved finder.
+
+    No kernel is loaded, so that a bad call is refused at once.
+    """
+    family = family_for_options(bounds)
+    is_default = family is DEFAULT_FAMILY  # then another family's models are listed too, to say what they need
+    paths = list_files(sources, "models", MODEL_FILES if is_default else family.model_files)
     check_count(len(paths))
-    if parts := _saved_among(paths):
-        return parts._replace(space=_with_bounds(parts.space, bounds))
-    if "camera" in bounds:
-        return Parts(list(map(_load_solid, paths)), rigid_space(bounds))
-    if meshes := list(filter(_is_solid, paths)):
-        raise InputError(f"{meshes[0]}: a solid model needs --camera and --distance")
-    return Parts(list(map(_load_template, paths)), AffineSpace(**_only(FLAT_BOUNDS, bounds)))
+    if saved := _saved_among(paths):
+        return saved._replace(space=replace(saved.space, **space_arguments(type(saved.space), bounds)))
+    for path in paths if is_default else ():
+        if (other := family_for_file(path)) is not family:
+            needed = " and ".join(f"--{name}" for name in other.needed_options)
+            raise InputError(f"{path}: a {other.kind} model needs {needed}")
+    models = [family.model_class.load(path) for path in paths]
+    return FinderArguments(models, family.space_class(**space_arguments(family.space_class, bounds)))
 
 
 def load_models(sources: Sequence[str]) -> Sequence[Any]:
-    """Of either family, where no search is made."""
-    paths = _model_paths(sources, is_solid=False)
-    if parts := _saved_among(paths):
-        return parts.models
-    return [_load_solid(path) if _is_solid(path) else _load_template(path) for path in paths]
+    """The models in `sources`, of any family, for a command that makes no search."""
+    paths = list_files(sources, "models", MODEL_FILES)
+    if saved := _saved_among(paths):
+        return saved.models
+    return [family_for_file(path).model_class.load(path) for path in paths]
 
 
 def load_templates(sources: Sequence[str]) -> list["Template"]:
-    return list(map(_load_template, list_files(sources, "models")))
+    from infocons_dist.flat.model.template import Template
+
+    return list(map(Template.load, list_files(sources, "models")))
 
 
-def rigid_space(bounds: Bounds) -> Any:
-    from infocons_dist.solid.model.space import RigidSpace
-
-    return RigidSpace(**rigid_arguments(bounds))
-
-
-def rigid_arguments(bounds: Bounds) -> dict[str, Any]:
-    from infocons_dist.solid.geometry.camera import load_camera
-
-    return _only(SOLID_BOUNDS, bounds) | ({"camera": load_camera(bounds["camera"])} if "camera" in bounds else {})
+def space_arguments(space_class: type[Space], bounds: Bounds) -> dict[str, Any]:
+    """The fields of such a space that `bounds` set. Another family's option is refused."""
+    if others := bounds.keys() - _field_names(space_class):
+        owner = next(kind for kind, family in FAMILIES.items() if min(others) in _field_names(family.space_class))
+        raise InputError(f"--{min(others)} is for {owner} models, and these are {space_class.kind}")
+    return space_class.arguments_from(bounds)
 
 
-def list_files(sources: Sequence[str], purpose: str, kinds: Sequence[Kind] = (IMAGES,)) -> list[str]:
-    return _announced(list_scenes(sources, kinds), purpose)
+def list_files(sources: Sequence[str], purpose: str, types: Sequence[FileType] = (IMAGES,)) -> list[str]:
+    return _announced(list_scenes(sources, types), purpose)
 
 
-def list_scenes_for(space: Any, sources: Sequence[str]) -> list[Source]:
-    return _announced(scenes_for(space, sources), "scenes")
+def list_scenes_for(space: Space, sources: Sequence[str]) -> list[SceneRef]:
+    return list(map(scene_ref, _announced(scenes_for(space, sources), "scenes")))
 
 
 def _announced(listed: SceneList, purpose: str) -> list[Any]:
@@ -70,42 +76,12 @@ def _announced(listed: SceneList, purpose: str) -> list[Any]:
     return listed.scenes
 
 
-def _model_paths(sources: Sequence[str], is_solid: bool) -> list[str]:
-    return list_files(sources, "models", (MESHES, FEATURES) if is_solid else (IMAGES, MESHES, FEATURES))
-
-
-def _saved_among(paths: Sequence[str]) -> Parts | None:
+def _saved_among(paths: Sequence[str]) -> FinderArguments | None:
     saved = next(filter(is_saved, paths), None)
     if saved and len(paths) > 1:
         raise InputError(f"{saved}: a saved finder must be the only --model")
-    return read_parts(saved) if saved else None
+    return read_arguments(saved) if saved else None
 
 
-def _with_bounds(space: Any, bounds: Bounds) -> Any:
-    if not isinstance(space, AffineSpace):
-        return replace(space, **rigid_arguments(bounds))
-    sizes: Bounds = dict.fromkeys(["scale", "width"]) if bounds.keys() & {"scale", "width"} else {}
-    return replace(space, **sizes | _only(FLAT_BOUNDS, bounds))
-
-
-def _only(allowed: Bounds, bounds: Bounds) -> Bounds:
-    if others := bounds.keys() - allowed.keys():
-        kinds = ("solid", "flat") if allowed is FLAT_BOUNDS else ("flat", "solid")
-        raise InputError("--{} is for {} models, and these are {}".format(min(others), *kinds))
-    return bounds
-
-
-def _is_solid(path: str) -> bool:
-    return MESHES.has(path) or FEATURES.has(path)
-
-
-def _load_template(path: str) -> "Template":
-    from infocons_dist.flat.model.template import Template
-
-    return Template.load(path)
-
-
-def _load_solid(path: str) -> Any:
-    from infocons_dist.solid.model.solid import Solid
-
-    return Solid.load(path)
+def _field_names(space_class: Any) -> set[str]:
+    return {field.name for field in fields(space_class)}

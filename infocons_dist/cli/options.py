@@ -36,15 +36,24 @@ Address = Annotated[str | None, Option(metavar="A", help="A running Ray cluster:
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 Plots = Annotated[str | None, Option("--plots", metavar="DIR", help="Write plots into this folder.")]
 
-# By the names of the spaces' own arguments: the type, what stands for the value, and the help.
-FLAT_BOUNDS = {
+# For each option, by the name of the field that it sets: the type, what stands for the value, and the help.
+OptionGroup = dict[str, tuple[Any, str | None, str]]
+Command = Callable[..., None]
+
+QUERY_OPTIONS: OptionGroup = {
+    "max_matches": (int | None, "N", "Report at most this many a scene."),
+    "false_alarms": (
+        float | None,
+        "F",
+        "False matches to expect in a scene; 'inf' reports the best whatever they are.  [default: 0.01]",
+    ),
+}
+SPACE_OPTIONS: OptionGroup = {
     "rotation": (Range, "LO HI", "Degrees, counter-clockwise.  [default: -180 180]"),
     "scale": (Range, "LO HI", "Size relative to the template.  [default: 0.5 2]"),
     "width": (Range, "LO HI", "Width of the object in scene pixels, in place of --scale."),
     "stretch": (float | None, "S", "Largest ratio of the two axes' scales; 1 allows none.  [default: 1.3]"),
     "polarity": (Literal["same", "either"] | None, None, "'either' also finds the negative.  [default: same]"),
-}
-SOLID_BOUNDS = {
     "camera": (str | None, "FILE", "Solids: the calibration of one camera or several; OpenCV's YAML or XML, or JSON."),
     "distance": (Range, "LO HI", "Solids: from the camera to the model's centre, in model units."),
     "noise": (float | None, "PIXELS", "Solids: an observed feature's standard deviation."),
@@ -58,21 +67,28 @@ SOLID_BOUNDS = {
 }
 
 
-def taking_bounds(command: Callable[..., None]) -> Callable[..., None]:
-    """The command's parameter `bounds` becomes one option for each bound, and receives those that were given."""
-    bounds = FLAT_BOUNDS | SOLID_BOUNDS
+def taking_bounds(command: Command) -> Command:
+    """The command with the spaces' options. Its parameter `bounds` receives those that were given."""
+    return _with_group(command, "bounds", SPACE_OPTIONS)
 
+
+def taking_query(command: Command) -> Command:
+    """The command with the query's options. Its parameter `query_fields` receives those that were given."""
+    return _with_group(command, "query_fields", QUERY_OPTIONS)
+
+
+def _with_group(command: Command, parameter: str, group: OptionGroup) -> Command:
     @wraps(command)
     def with_options(**values: Any) -> None:
-        given = {name: value for name in bounds if (value := values.pop(name)) is not None}
-        command(bounds=given, **values)
+        given = {name: value for name in group if (value := values.pop(name)) is not None}
+        command(**{parameter: given}, **values)
 
     keyword = inspect.Parameter.KEYWORD_ONLY
     added = [
         inspect.Parameter(name, keyword, default=None, annotation=Annotated[kind, Option(metavar=metavar, help=text)])
-        for name, (kind, metavar, text) in bounds.items()
+        for name, (kind, metavar, text) in group.items()
     ]
-    own = [one.replace(kind=keyword) for one in inspect.signature(command).parameters.values() if one.name != "bounds"]
+    own = [one.replace(kind=keyword) for one in inspect.signature(command).parameters.values() if one.name != parameter]
     with_options.__signature__ = inspect.Signature([*own, *added])  # type: ignore[attr-defined]
     return with_options
 

@@ -8,11 +8,10 @@ from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from infocons_dist.cli.terminal import number, print_json, print_table
 from infocons_dist.files.dataset import Outcome, Row, as_text, read_rows, rows_of
 from infocons_dist.files.outputs import make_parent, write_new
+from infocons_dist.files.scene_refs import SceneRef
 from infocons_dist.report.bop import bop_csv
 from infocons_dist.report.overlay import Mark, Overlays
 
@@ -27,10 +26,16 @@ _FORMS = {"significance": ".1f", "score": ".3f", "x": ".2f", "y": ".2f", "rotati
 
 class Results:
     def __init__(
-        self, finder: "Finder", scenes: Sequence[str], out: str | None, as_json: bool, draw: str | None, bop: str | None
+        self,
+        finder: "Finder",
+        scenes: Sequence[SceneRef],
+        out: str | None,
+        as_json: bool,
+        draw: str | None,
+        bop: str | None,
     ):
         self._finder, self._out, self._as_json, self._bop = finder, out, as_json, bop
-        self._scenes = {as_text(scene): scene for scene in scenes}  # by their names in the dataset
+        self._scenes = {scene.key: scene for scene in scenes}
         self._overlays = None if draw is None else Overlays(draw, finder, scenes)
         self._rows: list[Row] = []
         if bop is not None:
@@ -49,7 +54,7 @@ class Results:
         self._show(rows, draw=True)
 
     def finish(self, earlier: Collection[str]) -> None:
-        """A resumed run shows the scenes that it skipped too."""
+        """Shows the scenes that a resumed run skipped, then prints the table and writes the BOP file."""
         if self._out and earlier and (self._as_json or self._overlays):
             for name, rows in groupby(read_rows(self._out), key=lambda row: row["scene"]):
                 if name in earlier:
@@ -68,10 +73,7 @@ class Results:
             print_json(row)
         if self._overlays and draw and rows[0]["status"] != "error":
             matches = [row for row in rows if row["status"] == "match"]
-            columns = 3 if self._finder.kind == "flat" else 4
-            marks = [
-                Mark(row["label"], np.reshape(row["matrix"], (-1, columns)), row["significance"]) for row in matches
-            ]
+            marks = [Mark(row["label"], row["matrix"], row["significance"]) for row in matches]
             self._overlays.add(self._scenes[rows[0]["scene"]], marks)
 
     def _print_table(self) -> None:
@@ -89,7 +91,7 @@ class Results:
 
 
 def print_matches(rows: Sequence[Row], pose_fields: Sequence[str]) -> None:
-    """The folder that all scenes share stands once, in the heading."""
+    """Prints the table of matches. The folder that all scenes share stands once, in the heading."""
     folder = posixpath.commonprefix([row["scene"] for row in rows]).rpartition("/")[0]
     headings = [f"scene in {folder}" if folder else "scene", "label", "significance", "score", *pose_fields]
     print_table(headings, (_cells(row, len(folder) + bool(folder), pose_fields) for row in rows), text_columns=2)

@@ -16,8 +16,8 @@ _CLOUD_DISTANCE = (6.0, 12.0)
 _BLOCK_RAYS = ((-0.2, -0.06, 1), (0.2, 0.06, 1))  # far enough apart that neither block hides the other
 
 
-class Sample(NamedTuple):
-    """What a command line would name."""
+class DrawnInputs(NamedTuple):
+    """The files and bounds of a drawn job, as a command line would name them."""
 
     scenes: Path
     models: Path
@@ -25,68 +25,70 @@ class Sample(NamedTuple):
     truth: Path
 
 
-def draw_signs(folder: Path, seeds: Sequence[int], height: int = 480, count: int = 4, suffix: str = ".png") -> Sample:
-    """A scene for each seed, with `count` of eight signs in each."""
+def draw_signs(
+    folder: Path, seeds: Sequence[int], height: int = 480, count: int = 4, suffix: str = ".png"
+) -> DrawnInputs:
+    """Writes a scene for each seed, with `count` of eight signs in each."""
     from infocons_dist.flat import synthetic
     from infocons_dist.flat.model.pose import FlatPose
 
-    sample = Sample(folder / "scenes", folder / "signs", {}, folder / "truth.csv")
+    inputs = DrawnInputs(folder / "scenes", folder / "signs", {}, folder / "truth.csv")
     signs, truth = synthetic.draw_signs(), []
     for label, sign in signs.items():
-        save_picture(sign, sample.models / f"{label}.png")
+        save_picture(sign, inputs.models / f"{label}.png")
     for number, seed in enumerate(seeds, 1):
         pixels, placements = synthetic.make_scene(signs, seed, (height, height * 4 // 3), count=count)
-        scene = save_picture(pixels, sample.scenes / f"{number}{suffix}")
+        scene = save_picture(pixels, inputs.scenes / f"{number}{suffix}")
         truth += [(scene, label, *synthetic.box_of(signs[label], pose), *pose) for label, pose in placements]
-    _write_truth(sample.truth, ["left", "top", "right", "bottom", *FlatPose._fields], truth)
-    return sample
+    _write_truth(inputs.truth, ["left", "top", "right", "bottom", *FlatPose._fields], truth)
+    return inputs
 
 
-def draw_blocks(folder: Path, seeds: Sequence[int]) -> Sample:
-    """A scene for each seed, with two of four similar blocks in each."""
+def draw_blocks(folder: Path, seeds: Sequence[int]) -> DrawnInputs:
+    """Writes a scene for each seed, with two of four similar blocks in each."""
     from infocons_dist.solid import synthetic
     from infocons_dist.solid.pose import SolidPose, pose_of
 
-    sample, blocks, truth = _solid_sample(folder, synthetic.DISTANCE), synthetic.blocks(), []
+    inputs, blocks, truth = _solid_inputs(folder, synthetic.DISTANCE), synthetic.blocks(), []
     for block in blocks:
-        _write_mesh(sample.models / f"{block.label}.stl", block.faces)
+        _write_mesh(inputs.models / f"{block.label}.stl", block.faces)
     for number, seed in enumerate(seeds, 1):
         random = np.random.default_rng(seed)
-        pixels, scene = synthetic.backdrop(random), sample.scenes / f"{number}.png"
+        pixels, scene = synthetic.backdrop(random), inputs.scenes / f"{number}.png"
         for block, ray in zip(blocks[seed % 2 :: 2], _BLOCK_RAYS, strict=True):
-            matrix = _swung_onto(ray, synthetic.block_pose(block, random), block.centre)
+            matrix = _turned_onto(ray, synthetic.block_pose(block, random), block.centre)
             pixels = synthetic.render(block, matrix, pixels, random, noise=2)
             truth.append((scene, block.label, *pose_of(matrix)))
         save_picture(pixels, scene)
-    _write_truth(sample.truth, SolidPose._fields, truth)
-    return sample
+    _write_truth(inputs.truth, SolidPose._fields, truth)
+    return inputs
 
 
-def draw_clouds(folder: Path, classes: int) -> Sample:
-    """Clouds of 80 points, and one view of the first, which shows 48 of them among 100 of clutter."""
+def draw_clouds(folder: Path, classes: int) -> DrawnInputs:
+    """Writes clouds of 80 points, and one view of the first, which shows 48 of them among 100 of clutter."""
     from infocons_dist.solid import synthetic
     from infocons_dist.solid.pose import SolidPose, pose_of
 
-    sample, random = _solid_sample(folder, _CLOUD_DISTANCE), np.random.default_rng(0)
+    inputs, random = _solid_inputs(folder, _CLOUD_DISTANCE), np.random.default_rng(0)
     clouds = [synthetic.cloud(80, random, str(number)) for number in range(classes)]
     for cloud in clouds:
-        np.savetxt(sample.models / f"{cloud.label}.txt", cloud.points)
-    matrix, scene = synthetic.random_pose(clouds[0], random, _CLOUD_DISTANCE), sample.scenes / "1.txt"
+        np.savetxt(inputs.models / f"{cloud.label}.txt", cloud.points)
+    matrix, scene = synthetic.random_pose(clouds[0], random, _CLOUD_DISTANCE), inputs.scenes / "1.txt"
     np.savetxt(scene, synthetic.observe(clouds[0], matrix, random, detected=0.6, clutter=100).points)
-    _write_truth(sample.truth, SolidPose._fields, [(scene, clouds[0].label, *pose_of(matrix))])
-    return sample
+    _write_truth(inputs.truth, SolidPose._fields, [(scene, clouds[0].label, *pose_of(matrix))])
+    return inputs
 
 
-def _solid_sample(folder: Path, distance: tuple[float, float]) -> Sample:
+def _solid_inputs(folder: Path, distance: tuple[float, float]) -> DrawnInputs:
     from infocons_dist.solid.synthetic import CAMERA
 
     camera = write_new(folder / "camera.json", json.dumps(CAMERA.description).encode())
     bounds = {"camera": str(camera), "distance": distance}
-    return Sample(make_folder(folder / "scenes"), make_folder(folder / "models"), bounds, folder / "truth.csv")
+    return DrawnInputs(make_folder(folder / "scenes"), make_folder(folder / "models"), bounds, folder / "truth.csv")
 
 
-def _swung_onto(ray: Sequence[float], matrix: Any, centre: Any) -> Any:
-    """Turned about the camera, so the same side shows."""
+def _turned_onto(ray: Sequence[float], matrix: Any, centre: Any) -> Any:
+    """The pose turned about the camera until the object's centre lies on `ray`, so that the same side shows."""
     from scipy.spatial.transform import Rotation
 
     return Rotation.align_vectors(ray, matrix @ [*centre, 1])[0].as_matrix() @ matrix

@@ -13,7 +13,7 @@ from infocons_dist.cli.terminal import number, print_table
 from infocons_dist.errors import InputError
 
 if TYPE_CHECKING:
-    from infocons_dist.cli.samples import Sample
+    from infocons_dist.cli.samples import DrawnInputs
     from infocons_dist.distributed.speedup.measure import Measurement
     from infocons_dist.report.speedup import Spread
 
@@ -67,11 +67,11 @@ def speedup(
     folder = make_folder(out)
     with TemporaryDirectory() as scratch:
         if not (sources and models):
-            sample = _draw_job(Path(scratch), job or "search", size)
-            sources, models, bounds = [str(sample.scenes)], [str(sample.models)], sample.bounds | bounds
-        parts = loading.load_parts(models, bounds)
-        scenes = loading.list_scenes_for(parts.space, sources)
-        workload = Workload(Finder(*parts), scenes, Query())
+            inputs = _draw_job(Path(scratch), job or "search", size)
+            sources, models, bounds = [str(inputs.scenes)], [str(inputs.models)], inputs.bounds | bounds
+        arguments = loading.finder_arguments(models, bounds)
+        scenes = loading.list_scenes_for(arguments.space, sources)
+        workload = Workload(Finder(*arguments), scenes, Query())
         measurement = (measure_replay if replay else measure)(workload, counts, repeats, address)
     _print(measurement)
     _write(measurement, folder)
@@ -97,7 +97,7 @@ def _counts(listed: str | None, needs_cores: bool) -> list[int]:
     return counts
 
 
-def _draw_job(folder: Path, job: str, size: float | None) -> "Sample":
+def _draw_job(folder: Path, job: str, size: float | None) -> "DrawnInputs":
     from infocons_dist.cli import samples
 
     default, low, high = _SIZES[job]

@@ -34,7 +34,7 @@ def print_json(data: Any) -> None:
 
 
 def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_columns: int = 1) -> None:
-    """The first `text_columns` are set to the left, the others to the right. No cell is ever cut short."""
+    """Prints a table, with the first `text_columns` aligned left and the others right. No cell is cut short."""
     from rich.cells import cell_len  # Rich's own Table takes a millisecond a row
 
     def padded(cell: str, place: int) -> str:

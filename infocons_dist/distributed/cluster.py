@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
 
-from infocons_dist.distributed.runtime.jobs import ClusterError, Finds, Job
+from infocons_dist.distributed.runtime.jobs import ClusterError, FinderLike, Job
 from infocons_dist.distributed.sweep import OnScene, Summary, outcome_of, scene_by_scene, scene_job, sweep
 from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location
-from infocons_dist.files.scenes import Source, files_of
+from infocons_dist.files.scene_refs import SceneRef, opened
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here, thread_count
 
 if TYPE_CHECKING:
     from infocons_dist.distributed.runtime.coordinator import Coordinator
-    from infocons_dist.search.likelihood import Box, LogLikelihood, Maximum
+    from infocons_dist.search.likelihood import LogLikelihood, Maximum, ParameterBounds
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -35,7 +35,8 @@ class Cluster:
     the work in this process. With `address` they run on that cluster, by default one for each of its CPUs. A Ray that
     the caller has started is used instead, and left running.
 
-    A worker that is silent for `patience` seconds keeps its work, but another tries it too.
+    `patience` is the straggler timeout: a worker that is silent for so many seconds keeps its work, but another
+    tries it too.
     """
 
     def __init__(self, workers: int | None = None, address: str | None = None, patience: float = 30.0) -> None:
@@ -63,7 +64,7 @@ class Cluster:
 
     @property
     def coordinator(self) -> "Coordinator | None":
-        """None when the work is done in this process."""
+        """The coordinator of the actors; None when the work is done in this process."""
         if not self._finalizer.alive:
             raise ClusterError("this Cluster is closed")
         return self._coordinator
@@ -73,14 +74,14 @@ class Cluster:
         return self.coordinator.workers if self.coordinator else 0
 
     def find(
-        self, finder: Finds, scene: Any, max_matches: int | None = None, false_alarms: float = 0.01
+        self, finder: FinderLike, scene: Any, max_matches: int | None = None, false_alarms: float = 0.01
     ) -> list[Match]:
-        """As `finder.find`, with the cells of the search shared among the workers."""
-        return self._find(finder, Query(max_matches, false_alarms), scene)
+        """The matches that `finder.find` gives, with the cells of the search shared among the workers."""
+        return self.run_search(finder, scene, Query(max_matches, false_alarms))
 
     def sweep(
         self,
-        finder: Finds,
+        finder: FinderLike,
         scenes: Location | Iterable[Location | Sequence[Location]],
         out: Location | None = None,
         max_matches: int | None = None,
@@ -89,22 +90,23 @@ class Cluster:
         on_scene: OnScene | None = None,
         progress: bool = True,
     ) -> Summary:
-        """Search many scenes: paths or URIs, or one folder, glob or scene list. Several views are a tuple.
+        """Searches many scenes, and returns the counts.
+
+        `scenes` are paths or URIs, or one folder, glob or scene list. Several views of one scene are a tuple.
 
         Results stream into the dataset in `out`. Scenes that it holds already are skipped; those that failed are
         tried again if `retry_failed`. `on_scene` is called with each scene's `Outcome` as it finishes. `progress`
         shows a bar on a terminal or in a notebook.
         """
-        query = Query(max_matches, false_alarms)
-        return sweep(partial(self._search, finder, query), finder, query, scenes, out, retry_failed, on_scene, progress)
+        return self.run_sweep(finder, scenes, Query(max_matches, false_alarms), out, retry_failed, on_scene, progress)
 
     def maximize(
-        self, log_likelihood: "LogLikelihood", bounds: "Box", out: Location | None = None, cells: int = 64
+        self, log_likelihood: "LogLikelihood", bounds: "ParameterBounds", out: Location | None = None, cells: int = 64
     ) -> list["Maximum"]:
         """The distinct local maxima of `log_likelihood(x)`, best first.
 
         `bounds` holds a (low, high) pair for each element of x, or maps names to such pairs. The box is cut into
-        `cells` parts, and one climb starts in each.
+        `cells` parts, and one local search starts in each.
         """
         from infocons_dist.distributed.maximize import recorded
         from infocons_dist.search.likelihood import LikelihoodProblem
@@ -124,19 +126,34 @@ class Cluster:
             return self.coordinator.gather(_job_of(function), list(items))
         return list(map(function, items))
 
-    def _find(self, finder: Finds, query: Query, scene: Any) -> list[Match]:
-        scene = finder.read(scene)
+    def run_sweep(
+        self,
+        finder: FinderLike,
+        scenes: Location | Iterable[Any],
+        query: Query,
+        out: Location | None = None,
+        retry_failed: bool = False,
+        on_scene: OnScene | None = None,
+        progress: bool = True,
+    ) -> Summary:
+        """What `sweep` returns, for a caller that holds a `Query`."""
+        search = partial(self._search_each, finder, query)
+        return sweep(search, finder, query, scenes, out, retry_failed, on_scene, progress)
+
+    def run_search(self, finder: FinderLike, scene: Any, query: Query) -> list[Match]:
+        """What `find` returns, for a caller that holds a `Query`."""
+        scene = finder.read(opened(scene))
         problem = finder.problem(scene, query)
         if self.coordinator:
             return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene, query)))
         return solve_here(problem)
 
-    def _search(self, finder: Finds, query: Query, scenes: Sequence[Source], on_scene: OnScene) -> None:
+    def _search_each(self, finder: FinderLike, query: Query, scenes: Sequence[SceneRef], on_scene: OnScene) -> None:
         if self.coordinator and len(scenes) >= self.workers:
             scene_by_scene(self.coordinator, scene_job(finder, query), scenes, on_scene)
             return
         for scene in scenes:
-            on_scene(outcome_of(files_of(scene)[0], partial(self._find, finder, query, scene)))
+            on_scene(outcome_of(scene.name, partial(self.run_search, finder, scene, query)))
 
 
 def _start(stack: ExitStack, workers: int | None, address: str | None, patience: float) -> "Coordinator":
@@ -151,7 +168,7 @@ def _start(stack: ExitStack, workers: int | None, address: str | None, patience:
 
 
 def _job_of(function: Callable[[Any], Any]) -> Job:
-    """Not as the job's model, which workers keep: the function's data may have changed by the next call."""
+    """The job that calls `function`. It is not sent as the model, which workers keep, since its data may change."""
     return Job(_itself, None, (function,))
 
 
@@ -159,5 +176,5 @@ def _itself(_: None, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return function
 
 
-def _cell_runner(finder: Finds, scene: Any, query: Query) -> Callable[[Any], Any]:
+def _cell_runner(finder: FinderLike, scene: Any, query: Query) -> Callable[[Any], Any]:
     return finder.problem(scene, query).run

@@ -1,4 +1,4 @@
-"""A user's likelihood as a run of its own: one row a maximum."""
+"""The dataset of `Cluster.maximize`, with one row for each maximum."""
 
 import time
 from collections.abc import Callable

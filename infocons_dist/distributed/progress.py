@@ -41,7 +41,7 @@ def _in_log(total: int) -> Iterator[Advance]:
 
 @contextmanager
 def _in_notebook(total: int) -> Iterator[Advance]:
-    """Plain HTML, since Rich's bar would need ipywidgets."""
+    """Shows the bar as plain HTML, since Rich's bar would need ipywidgets."""
     from IPython.display import display
 
     def frame(done: int) -> dict[str, str]:

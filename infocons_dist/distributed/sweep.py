@@ -9,12 +9,11 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from infocons_dist.distributed.progress import showing_progress
-from infocons_dist.distributed.runtime.file_transfer import Parcel, pack
-from infocons_dist.distributed.runtime.jobs import ClusterError, Crash, Finds, Job
+from infocons_dist.distributed.runtime.jobs import ClusterError, Crash, FinderLike, Job
 from infocons_dist.errors import InputError
-from infocons_dist.files.dataset import Outcome, as_text, match_columns, rows_of
-from infocons_dist.files.locations import Location, parse_uri
-from infocons_dist.files.scenes import Source, files_of
+from infocons_dist.files.dataset import Outcome, match_columns, rows_of
+from infocons_dist.files.locations import Location
+from infocons_dist.files.scene_refs import SceneRef, scene_ref
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
 
@@ -23,7 +22,7 @@ if TYPE_CHECKING:
 
 OnScene = Callable[[Outcome], object]
 # Searches the scenes, and reports each one's outcome.
-Search = Callable[[Sequence[Source], OnScene], None]
+Search = Callable[[Sequence[SceneRef], OnScene], None]
 
 
 @dataclass
@@ -42,7 +41,7 @@ class Summary:
 
 def sweep(
     search: Search,
-    finder: Finds,
+    finder: FinderLike,
     query: Query,
     scenes: Location | Iterable[Any],
     out: Location | None,
@@ -50,20 +49,21 @@ def sweep(
     on_scene: OnScene | None,
     progress: bool,
 ) -> Summary:
-    names = _by_name(finder.scenes_in(scenes) if isinstance(scenes, str | os.PathLike) else scenes)
+    """The counts after searching each scene that the dataset in `out` does not hold yet, and recording it there."""
+    to_do = _by_key(finder.scenes_in(scenes) if isinstance(scenes, str | os.PathLike) else scenes)
     summary = Summary()
     with ExitStack() as stack:
         run = None
         if out is not None:
             from infocons_dist.files.run import Run
 
-            settings = finder.description | {"max_matches": query.max_matches, "false_alarms": query.false_alarms}
+            settings = finder.description | query.description
             run = stack.enter_context(Run(out, settings, match_columns(finder.pose_fields)))
-            for name, status in run.resume(names, retry_failed).items():
-                del names[name]
+            for key, status in run.resume(to_do, retry_failed).items():
+                del to_do[key]
                 summary.skipped += 1
                 summary.failed_before += status == "error"
-        advance = stack.enter_context(showing_progress(len(names))) if progress and names else None
+        advance = stack.enter_context(showing_progress(len(to_do))) if progress and to_do else None
 
         def record(outcome: Outcome) -> None:
             if run:
@@ -74,29 +74,21 @@ def sweep(
             if advance:
                 advance()
 
-        search(list(names.values()), record)
+        search(list(to_do.values()), record)
     return summary
 
 
-def _by_name(scenes: Iterable[Any]) -> dict[str, Source]:
-    """Under their names in the dataset."""
-    sources: dict[str, Source] = {}
-    for scene in scenes:
-        source = tuple(map(_checked, scene)) if isinstance(scene, tuple | list) and scene else _checked(scene)
-        if sources.setdefault(name := as_text(files_of(source)[0]), source) != source:
-            raise InputError(f"{name}: a scene is known by its first view, and two have this one")
-    return sources
-
-
-def _checked(path: Any) -> str:
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"a sweep takes paths or URIs, not {type(path).__name__}; `find` takes an array")
-    parse_uri(path)  # refuses an address with a password before it can reach the dataset
-    return os.fspath(path)
+def _by_key(scenes: Iterable[Any]) -> dict[str, SceneRef]:
+    """A reference to each distinct scene, by its key."""
+    distinct: dict[str, SceneRef] = {}
+    for scene in map(scene_ref, scenes):
+        if distinct.setdefault(scene.key, scene) != scene:
+            raise InputError(f"{scene.key}: a scene is known by its first view, and two have this one")
+    return distinct
 
 
 def outcome_of(scene: str, find: Callable[[], Sequence[Match]]) -> Outcome:
-    """Whatever goes wrong with one scene, the others go on."""
+    """The matches that `find` returns, or its error as one line, so that a sweep can go on with other scenes."""
     began = time.perf_counter()
     try:
         return Outcome(scene, find(), None, time.perf_counter() - began)
@@ -109,35 +101,35 @@ def outcome_of(scene: str, find: Callable[[], Sequence[Match]]) -> Outcome:
         return Outcome(scene, (), " ".join(cause.splitlines()), time.perf_counter() - began)
 
 
-def scene_by_scene(coordinator: "Coordinator", job: Job, scenes: Sequence[Source], on_scene: OnScene) -> None:
-    """Workers read and decode the scenes. Once one lacks a file of the driver's, the driver sends the files' bytes."""
-    unseen: list[Source] = []
+def scene_by_scene(coordinator: "Coordinator", job: Job, scenes: Sequence[SceneRef], on_scene: OnScene) -> None:
+    """Searches each scene on one worker, which reads and decodes it.
 
-    def parcel_of(sources: Sequence[Source], index: int) -> Parcel:
-        return pack(files_of(sources[index]), with_content=bool(unseen))
+    Once a worker lacks a file of the driver's, the driver sends the bytes of every further scene.
+    """
+    unreadable: list[SceneRef] = []
 
-    def take(sources: Sequence[Source], index: int, result: Outcome | Crash | None) -> None:
+    def send(some: Sequence[SceneRef], index: int) -> SceneRef:
+        return some[index].for_worker(with_content=bool(unreadable))
+
+    def take(some: Sequence[SceneRef], index: int, result: Outcome | Crash | None) -> None:
         if result is None:
-            unseen.append(sources[index])
+            unreadable.append(some[index])
         elif isinstance(result, Crash):
-            name = files_of(sources[index])[0]
-            on_scene(Outcome(name, error=f"{name}: it {result.message}"))
+            on_scene(Outcome(some[index].name, error=f"{some[index].name}: it {result.message}"))
         else:
             on_scene(result)
 
-    for sources in (scenes, unseen):
-        coordinator.map(job, len(sources), partial(parcel_of, sources), partial(take, sources), first_batch=1)
+    for some in (scenes, unreadable):
+        coordinator.map(job, len(some), partial(send, some), partial(take, some), first_batch=1)
 
 
-def scene_job(finder: Finds, query: Query) -> Job:
+def scene_job(finder: FinderLike, query: Query) -> Job:
+    """The job whose items are scenes. A result is an `Outcome`, or None if the worker cannot read that scene."""
     return Job(_scene_searcher, finder, (query,))
 
 
-def _scene_searcher(finder: Finds, query: Query) -> Callable[[Parcel], Outcome | None]:
-    def find(paths: Sequence[str]) -> list[Match]:
-        return solve_here(finder.problem(finder.read(paths if len(paths) > 1 else paths[0]), query), threads=1)
+def _scene_searcher(finder: FinderLike, query: Query) -> Callable[[SceneRef], Outcome | None]:
+    def find(scene: SceneRef) -> list[Match]:
+        return solve_here(finder.problem(finder.read(scene.open()), query), threads=1)
 
-    def search(parcel: Parcel) -> Outcome | None:
-        return outcome_of(parcel.files[0].name, partial(parcel.open, find)) if parcel.is_complete_here else None
-
-    return search
+    return lambda scene: outcome_of(scene.name, partial(find, scene)) if scene.is_readable_here else None

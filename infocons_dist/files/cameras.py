@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.features import parse_object
 from infocons_dist.files.locations import Location
 from infocons_dist.files.tables import read_text
@@ -21,12 +21,13 @@ def read_camera(path: Location) -> dict[str, Any]:
     """The arguments of a pinhole camera (with "matrix"), an orthographic one ("scale") or a rig ("cameras")."""
     text = read_text(path).strip()
     entries = parse_object(text, str(path)) if text.startswith(("{", "[")) else _opencv_entries(text, path)
-    try:
-        return _description(entries)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except (TypeError, ValueError, AttributeError):
-        raise InputError(f"{path}: a camera's entries must be numbers, or rows of numbers of one length") from None
+    with naming(path):
+        try:
+            return _description(entries)
+        except InputError:
+            raise
+        except (TypeError, ValueError, AttributeError):
+            raise InputError("a camera's entries must be numbers, or rows of numbers of one length") from None
 
 
 def _opencv_entries(text: str, path: Location) -> dict[str, Any]:

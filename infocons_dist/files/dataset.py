@@ -52,14 +52,14 @@ def schema_of(columns: dict[str, str]) -> "pa.Schema":
 
 
 def rows_of(outcome: Outcome, pose_fields: Sequence[str]) -> list[Row]:
-    """One row a match, or one that says that there was none or what went wrong. Each has every column."""
+    """A row for each match, or one row that reports no match or an error. Each has every column."""
     blank = dict.fromkeys(match_columns(pose_fields))
     answers = [_match_fields(match) for match in outcome.matches]
     return [blank | row for row in ranked_rows(outcome.scene, answers, outcome.error, outcome.seconds)]
 
 
 def as_table(outcome: Outcome, pose_fields: Sequence[str]) -> "pa.Table":
-    """Only the matches."""
+    """The scene's matches as a table, which is empty if there are none."""
     import pyarrow as pa
 
     rows = rows_of(outcome, pose_fields) if outcome.matches else []
@@ -73,7 +73,7 @@ def ranked_rows(scene: str, answers: Sequence[Row], error: str | None, seconds: 
 
 
 def as_text(name: str) -> str:
-    """Parquet holds UTF-8, and a file's name may not be: its stray bytes are written as escapes."""
+    """The name as valid UTF-8, which Parquet needs. A file name's stray bytes become escapes."""
     return name if name.isascii() else name.encode(errors="backslashreplace").decode()
 
 
@@ -91,7 +91,7 @@ def _match_fields(match: Match) -> Row:
 
 
 def _finite(value: float | None) -> float | None:
-    """Readers disagree on how NaN sorts and compares, and JSON has no infinity."""
+    """The value if it is finite, else None: readers disagree on how NaN sorts, and JSON has no infinity."""
     return float(value) if value is not None and math.isfinite(value) else None
 
 

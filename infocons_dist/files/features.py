@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.locations import Location, name_of
-from infocons_dist.files.tables import Row, number_in, read_text, rows_under_header, split_rows, with_decimal_points
+from infocons_dist.files.tables import TextRow, number_in, read_text, rows_under_header, split_rows, with_decimal_points
 
 FEATURE_SUFFIXES = (".csv", ".tsv", ".txt", ".json")
 
@@ -57,13 +57,13 @@ def _names_of(column: str) -> list[str]:
 
 
 def _with_separators(text: str) -> str:
-    """Columns that only spaces divide get commas."""
+    """The text with commas between its columns, if only spaces divided them."""
     body = re.sub(r"(?m)^# .*", "", text)
     return text if re.search(r"[,;\t|]", body) else re.sub(r"(?<=[^\s#])[ ]+(?=\S)", ",", text)
 
 
-def _rows_by_width(text: str, kinds: dict[str, list[str]], name: str) -> list[Row]:
-    """Without a header, the number of cells tells a point from a segment."""
+def _rows_by_width(text: str, kinds: dict[str, list[str]], name: str) -> list[TextRow]:
+    """The rows of a table without a header, where the number of cells tells a point from a segment."""
     separator = next((mark for mark in ";\t|" if mark in text), ",")
     columns_of = {len(columns): columns for columns in kinds.values()}
     rows = []
@@ -71,12 +71,10 @@ def _rows_by_width(text: str, kinds: dict[str, list[str]], name: str) -> list[Ro
         if len(cells) not in columns_of:
             wanted = " or ".join(",".join(columns) for columns in kinds.values())
             raise InputError(f"{name}, line {line}: expected the columns {wanted}; name them in a header")
-        rows.append(Row(line, dict(zip(columns_of[len(cells)], cells, strict=True))))
+        rows.append(TextRow(line, dict(zip(columns_of[len(cells)], cells, strict=True))))
     return rows
 
 
-def _numbers(row: Row, columns: Iterable[str], name: str) -> list[float]:
-    try:
+def _numbers(row: TextRow, columns: Iterable[str], name: str) -> list[float]:
+    with naming(f"{name}, line {row.line}"):
         return [number_in(row.cells, column) for column in columns]
-    except InputError as error:
-        raise InputError(f"{name}, line {row.line}: {error}") from None

@@ -40,7 +40,7 @@ def read_image(path: Location) -> NDArray[Any]:
 
 
 def decode_image(data: bytes, name: str) -> NDArray[Any]:
-    """As `read_image`, from a file's content. `name` is for messages."""
+    """The picture in a file's content, as `read_image` gives it. `name` is for messages."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on size and on metadata
             return _decode(data)
@@ -106,7 +106,7 @@ def _largest_level(pixmap: ImageFile.ImageFile) -> int:
 
 
 def _deep_pixmap(data: bytes, pixmap: ImageFile.ImageFile) -> NDArray[Any]:
-    """Pillow would rescale the levels one by one, in Python."""
+    """The pixels of a 16-bit PGM or PPM, read directly: Pillow would rescale them one by one, in Python."""
     shape = (pixmap.height, pixmap.width, 3) if pixmap.mode == "RGB" else (pixmap.height, pixmap.width)
     return np.frombuffer(data, ">u2", math.prod(shape), pixmap.tile[0].offset).reshape(shape).astype(np.uint16)
 
@@ -121,7 +121,7 @@ def _deep_colour(data: bytes) -> NDArray[Any]:
 
 
 def _as_tagged(pixels: NDArray[Any], tags: Image.Exif) -> NDArray[Any]:
-    """The tags of a TIFF of more than 8 bits that neither decoder heeds."""
+    """A TIFF's pixels of more than 8 bits, corrected for the tags that both decoders ignore."""
     if pixels.dtype == np.uint8:
         return pixels
     if pixels.ndim == 3 and tags.get(ExifTags.Base.PlanarConfiguration) == 2:

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
@@ -27,6 +28,22 @@ class Uri(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.path}{self.options}"
+
+
+@dataclass(frozen=True)
+class SentFile:
+    """A local file of the driver's as a worker gets it. Every reader takes it as a path, through `read_bytes`."""
+
+    name: str  # as the user gave it, for messages
+    path: str  # absolute, since a worker has another current directory
+    stamp: tuple[int, ...] | None = None  # if it is to be read from the disk: tells it from another node's file
+    content: bytes | InputError | None = None  # otherwise: its bytes, or why the driver could not read them
+
+    def __fspath__(self) -> str:
+        return self.path
+
+    def __str__(self) -> str:
+        return self.name
 
 
 def is_remote(location: Location) -> bool:
@@ -58,13 +75,17 @@ def locate(location: Location) -> tuple["FileSystem", str]:
 
 @lru_cache(maxsize=16)
 def _store(bucket: str, settings: object) -> "FileSystem":
-    """Connecting takes a round trip or more, so each bucket is opened once for the same `settings`."""
+    """The bucket's file system. Connecting takes a round trip, so it is opened once for the same `settings`."""
     from pyarrow.fs import FileSystem
 
     return FileSystem.from_uri(bucket)[0]
 
 
 def read_bytes(location: Location) -> bytes:
+    if isinstance(location, SentFile) and location.content is not None:
+        if isinstance(location.content, InputError):
+            raise location.content
+        return location.content
     with named_errors(location):
         if not is_remote(location):
             return Path(location).read_bytes()

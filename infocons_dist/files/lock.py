@@ -24,10 +24,10 @@ _LEASE = re.compile(r"[0-9a-f]{32}\.lease")
 
 
 class Lock(Protocol):
-    """Held from construction."""
+    """The right to write a dataset, held from construction until `release`."""
 
     def renew(self) -> None:
-        """Call it every `RENEW_SECONDS` and before each change. Raises if the lock has passed to another writer."""
+        """Keeps the lock, or raises if another writer has it. Call it every `RENEW_SECONDS` and before a change."""
 
     def release(self) -> None: ...
 
@@ -41,7 +41,7 @@ def _taken(store: Store) -> InputError:
 
 
 class FileLock:
-    """The kernel releases it when the process ends, however that happens."""
+    """A lock on a local file. The kernel releases it when the process ends, however that happens."""
 
     def __init__(self, store: Store) -> None:
         path = Path(store.path("run.lock"))
@@ -63,7 +63,9 @@ class FileLock:
 
 
 class Lease:
-    """Each writer puts down a file of its own, then lists the folder, and goes on only if no other is fresh.
+    """A lock on an object store.
+
+    Each writer puts down a file of its own, then lists the folder, and goes on only if no other is fresh.
 
     S3 and GCS list every finished write, so of two writers at least one sees the other. Ages are differences between
     the store's own time stamps, so the writers' clocks do not matter.
@@ -97,7 +99,7 @@ class Lease:
         self._store.write(self._name, f"process {os.getpid()} on {socket.gethostname()}\n".encode())
 
     def _claim(self) -> dict[str, float]:
-        """Write this lease and clear expired ones. Returns the time stamps of the others."""
+        """Writes this lease and deletes expired ones. Returns the time stamps of the others."""
         self._write()
         files = [file for file in self._store.files(_LEASES) if _LEASE.fullmatch(file.base_name)]
         stamps = {f"{_LEASES}/{file.base_name}": file.mtime_ns / 1e9 for file in files}

@@ -17,7 +17,7 @@ def make_folder(folder: Location) -> Path:
 
 
 def make_parent(path: Location) -> None:
-    """Call it before long work too, which a place that cannot take the file would waste."""
+    """Makes the folder for a file at `path`. Call it before long work, so that a bad path is refused early."""
     if Path(path).is_dir():
         raise InputError(f"{path}: it is a folder; name the file to write")
     make_folder(path if is_remote(path) else Path(path).parent)

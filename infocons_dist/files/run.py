@@ -72,7 +72,7 @@ class Run:
             self.check()
 
     def resume(self, scenes: Collection[str], retry_failed: bool = False) -> dict[str, str]:
-        """The status of each of `scenes` that needs no more work.
+        """The status of each scene that needs no more work. `scenes` holds their keys.
 
         To retry, the error rows are dropped first, a part at a time. A crash then leaves those scenes to be done, and
         none twice.
@@ -90,7 +90,7 @@ class Run:
         return statuses
 
     def add(self, rows: Sequence[Row]) -> None:
-        """All the rows of one scene."""
+        """Adds all the rows of one scene to the next commit."""
         self.check()
         with self._buffer_guard:
             self._rows.extend(rows)
@@ -102,7 +102,7 @@ class Run:
             raise InputError(f"{self._failure}; what was committed is kept, and the same call resumes the run")
 
     def _read_record(self) -> dict[str, Any] | None:
-        """None where there is no run yet. Raises if the folder holds anything that this run cannot go on with."""
+        """The content of run.json, or None if there is none. Raises if this run cannot go on in the folder."""
         place = self._store.location
         if self._store.is_local and Path(place).is_file():
             raise InputError(f"{place}: it is a file, and a dataset needs a folder")
@@ -191,7 +191,7 @@ def _parse_record(data: bytes, place: str) -> dict[str, Any]:
 
 
 def _as_json(value: Any) -> Any:
-    """As it will be read back. JSON has no infinity, so that becomes text."""
+    """The value as it will be read back from JSON, which has no infinity: that becomes text."""
     if isinstance(value, dict):
         return {str(key): _as_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

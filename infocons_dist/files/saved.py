@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.locations import Location, read_bytes
 from infocons_dist.files.outputs import write_whole
 from infocons_dist.search.family import Arrays
@@ -41,16 +41,17 @@ def write_saved(path: Location, saved: Saved) -> None:
 
 
 def is_saved(path: Location) -> bool:
-    """By its content: no image or mesh is a zip archive."""
+    """Whether the file is a saved finder, going by its content: no image or mesh is a zip archive."""
     return read_bytes(path).startswith(_ZIP)
 
 
 def read_saved(path: Location) -> Saved:
     content = read_bytes(path)
     try:
-        return _parse(content)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+        with naming(path):
+            return _parse(content)
+    except InputError:
+        raise
     except Exception as error:  # zipfile, zlib, NumPy and json each have their own
         raise damaged(path, error) from None
 

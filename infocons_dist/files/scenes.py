@@ -22,10 +22,7 @@ LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 _HEADINGS = {"scene": SCENE_HEADINGS}
 
 
-Source = str | tuple[str, ...]  # a scene's file, or one for each of its views
-
-
-class Kind(NamedTuple):
+class FileType(NamedTuple):
     name: str
     suffixes: tuple[str, ...]
 
@@ -33,9 +30,9 @@ class Kind(NamedTuple):
         return location.lower().endswith(self.suffixes) or (is_remote(location) and self.has(name_of(location)))
 
 
-IMAGES = Kind("images", IMAGE_SUFFIXES)
-FEATURES = Kind("feature files", FEATURE_SUFFIXES)
-MESHES = Kind("meshes", MESH_SUFFIXES)
+IMAGES = FileType("images", IMAGE_SUFFIXES)
+FEATURES = FileType("feature files", FEATURE_SUFFIXES)
+MESHES = FileType("meshes", MESH_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -44,32 +41,30 @@ class SceneList:
     passed_over: int  # other files in folders and globs
 
 
-def files_of(source: Source) -> tuple[str, ...]:
-    """A scene is known by the first."""
-    return (source,) if isinstance(source, str) else source
+def list_scenes(sources: Location | Iterable[Location], types: Sequence[FileType] = (IMAGES,)) -> SceneList:
+    """The files that `sources` name. No file in a scene list is opened.
 
-
-def list_scenes(sources: Location | Iterable[Location], kinds: Sequence[Kind] = (IMAGES,)) -> SceneList:
-    """A folder, at any depth, gives the first of `kinds` that it holds. What a list names is not opened here."""
+    A folder gives its files at any depth, of the first of `types` that it holds.
+    """
     scenes: dict[str, str] = {}
     others: set[str] = set()
     here = str(Path.cwd())
     for source in _each(sources):
-        files, rest = _expand(source, kinds)
+        files, rest = _expand(source, types)
         if not files:
             only = f", only {len(rest)} other files" if rest else ""
-            raise InputError(f"{source}: it holds no {' or '.join(kind.name for kind in kinds)}{only}")
+            raise InputError(f"{source}: it holds no {' or '.join(one.name for one in types)}{only}")
         for file in files:
             scenes.setdefault(file if is_remote(file) else posixpath.normpath(posixpath.join(here, file)), file)
         others.update(rest)
     return SceneList(list(scenes.values()), len(others))
 
 
-def list_views(sources: Location | Iterable[Location], kinds: Sequence[Kind], cameras: int) -> SceneList:
-    """One source for each camera. The files at the same place in each make a scene."""
+def list_views(sources: Location | Iterable[Location], types: Sequence[FileType], cameras: int) -> SceneList:
+    """Scenes as tuples of views, from one source for each camera. The nth file of each source makes the nth scene."""
     if len(sources := _each(sources)) != cameras:
         raise InputError(f"{cameras} cameras need {cameras} sources of scenes, one for each; not {len(sources)}")
-    lists = [list_scenes(source, kinds) for source in sources]
+    lists = [list_scenes(source, types) for source in sources]
     if len({len(one.scenes) for one in lists}) > 1:
         counts = ", ".join(f"{source} has {len(one.scenes)}" for source, one in zip(sources, lists, strict=True))
         raise InputError(f"each camera needs one view of every scene, but {counts}")
@@ -80,24 +75,22 @@ def _each(sources: Location | Iterable[Location]) -> list[str]:
     return [os.fspath(source) for source in ([sources] if isinstance(sources, str | os.PathLike) else sources)]
 
 
-def _expand(source: str, kinds: Sequence[Kind]) -> tuple[list[str], list[str]]:
+def _expand(source: str, types: Sequence[FileType]) -> tuple[list[str], list[str]]:
     """The wanted files and the others that `source` stands for."""
     uri = parse_uri(source)
     with named_errors(source):
         files = _remote_files(uri) if uri else _local_files(source)
     if files is None:
         source = str(uri or Path(source))
-        return (_listed_in(source, kinds) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
+        return (_listed_in(source, types) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
     shown = [file for file in files if not posixpath.basename(file).startswith(".")]  # macOS leaves ._photo.jpg
-    wanted = next(
-        filter(None, ([file for file in shown if file.lower().endswith(kind.suffixes)] for kind in kinds)), []
-    )
+    wanted = next(filter(None, ([file for file in shown if file.lower().endswith(one.suffixes)] for one in types)), [])
     ordered = sorted(wanted, key=_natural_order)
     return [str(uri._replace(path=file)) for file in ordered] if uri else ordered, list(files.difference(wanted))
 
 
 def _natural_order(name: str) -> tuple[str, str]:
-    """Frame 2 comes before frame 10."""
+    """A sort key under which frame 2 comes before frame 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
 
@@ -111,7 +104,7 @@ def _local_files(source: str) -> set[str] | None:
 
 
 def _walk(folder: str, parents: frozenset[Path] = frozenset()) -> Iterator[str]:
-    """Follows links, but not in circles, and stays out of hidden folders."""
+    """The files below `folder`. It follows links, but not in circles, and stays out of hidden folders."""
     if (real := Path(folder).resolve()) in parents:
         return
     with named_errors(folder), os.scandir(folder) as entries:
@@ -153,9 +146,9 @@ def _missing(source: str) -> InputError:
     return InputError(f"{source}: no such file or folder" + (", and no match" if glob.has_magic(source) else ""))
 
 
-def _listed_in(source: str, kinds: Sequence[Kind]) -> list[str]:
+def _listed_in(source: str, types: Sequence[FileType]) -> list[str]:
     """The scenes in a list. Relative paths start at the list's own folder."""
-    names = _parquet_names(source) if name_of(source).lower().endswith(".parquet") else _text_names(source, kinds)
+    names = _parquet_names(source) if name_of(source).lower().endswith(".parquet") else _text_names(source, types)
     if names is None:
         return [source]
     uri = parse_uri(source)
@@ -185,24 +178,24 @@ def _parquet_names(source: str) -> list[str]:
     return [name for name in names if name]
 
 
-def _text_names(source: str, kinds: Sequence[Kind]) -> list[str] | None:
-    """None for a table that is no list, where it may hold features."""
+def _text_names(source: str, types: Sequence[FileType]) -> list[str] | None:
+    """The names in a text scene list; None if the table holds features instead."""
     text = read_text(source)
     if (rows := rows_under_header(text, _HEADINGS, source)) is not None:
         return [row.cells["scene"] for row in rows if row.cells["scene"]]
     last = text.rstrip(SEPARATORS + ' "\r\n').rpartition("\n")[2]
-    if FEATURES in kinds and not any(kind.has(last) for kind in kinds):
+    if FEATURES in types and not any(one.has(last) for one in types):
         return None
-    return _bare_names(text, source, kinds)
+    return _bare_names(text, source, types)
 
 
-def _bare_names(text: str, source: str, kinds: Sequence[Kind]) -> list[str]:
-    """Without a header, nothing says which column is meant, so a line may hold nothing but a name."""
+def _bare_names(text: str, source: str, types: Sequence[FileType]) -> list[str]:
+    """The names in a list without a header. Nothing says which column is meant, so a line may hold only a name."""
     lines = {line: "\t".join(cells).strip(SEPARATORS + " ") for line, cells in split_rows(text, "\t", source)}
     names = {line: name for line, name in lines.items() if name}
     has_columns = any(all(separator in name for name in names.values()) for separator in SEPARATORS)
     for line, name in names.items():
-        if has_columns or not any(kind.has(name) for kind in kinds):
+        if has_columns or not any(one.has(name) for one in types):
             raise InputError(
                 f"{source}, line {line}: {name[:60]!r} is not the name of an image; "
                 "give one a line, or a column headed 'scene'"

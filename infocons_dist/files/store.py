@@ -19,7 +19,7 @@ _DRAFT = re.compile(r"infocons-[0-9a-f]{32}\.draft")
 
 
 class Store:
-    """Names are relative to the folder. Every failure is an `InputError` that names the place and the cause."""
+    """A folder's files, by their relative names. Every failure is an `InputError` that names place and cause."""
 
     def __init__(self, location: Location) -> None:
         self.location = os.fspath(location)
@@ -50,7 +50,7 @@ class Store:
             return file.read(columns, use_threads=False)
 
     def commit(self, name: str, data: bytes) -> None:
-        """Make or replace a file in one step that lasts."""
+        """Makes or replaces a file atomically and durably."""
         draft = f"{_DRAFTS}/infocons-{uuid.uuid4().hex}.draft"
         try:
             self.write(draft, data)
@@ -73,7 +73,7 @@ class Store:
         self.commit(name, buffer.getvalue())
 
     def write(self, name: str, data: bytes) -> None:
-        """Not atomic."""
+        """Writes a file in place, which is not atomic."""
         with self._errors(name):
             self._make_parent(name)
             with self._system.open_output_stream(self.path(name), compression=None) as stream:
@@ -84,7 +84,7 @@ class Store:
             self._system.delete_file(self.path(name))
 
     def delete_drafts(self) -> None:
-        """Those that a killed writer left."""
+        """Deletes the unfinished files that a killed writer left."""
         for file in self.files(_DRAFTS):
             if _DRAFT.fullmatch(file.base_name):
                 self.delete(f"{_DRAFTS}/{file.base_name}")

@@ -19,7 +19,7 @@ _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 Headings = Mapping[str, Collection[str]]  # for each column, what it may be called, best first
 
 
-class Row(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: dict[str, str]
 
@@ -53,7 +53,7 @@ def columns_in(header: list[str], headings: Headings) -> dict[str, int]:
     return {column: places[0] for column, places in found.items() if places}
 
 
-def rows_under_header(text: str, headings: Headings, name: str, at_least: int = 1) -> list[Row] | None:
+def rows_under_header(text: str, headings: Headings, name: str, at_least: int = 1) -> list[TextRow] | None:
     """The rows below the one that names the most columns of `headings`; None if none names `at_least`."""
     candidates = [
         (columns_in(cells, headings), separator, line, cells)
@@ -69,19 +69,22 @@ def rows_under_header(text: str, headings: Headings, name: str, at_least: int = 
             continue
         if any(cells[len(header) :]):
             raise InputError(f"{name}, line {line}: more cells than headings; quote a value that holds {separator!r}")
-        rows.append(Row(line, {column: "".join(cells[place : place + 1]) for column, place in columns.items()}))
+        rows.append(TextRow(line, {column: "".join(cells[place : place + 1]) for column, place in columns.items()}))
         if any("\n" in cell for cell in rows[-1].cells.values()):
             raise InputError(f"{name}, line {line}: a value runs over several lines; close its quotation mark")
     return rows
 
 
-def with_decimal_points(rows: list[Row], columns: Collection[str]) -> list[Row]:
-    """1,250 is ambiguous alone, but not beside 0,034 or 2,5 in columns that have no decimal point."""
+def with_decimal_points(rows: list[TextRow], columns: Collection[str]) -> list[TextRow]:
+    """The rows with decimal commas turned into points, if the table shows that they are decimal commas.
+
+    1,250 is ambiguous alone, but not beside 0,034 or 2,5 in columns that have no decimal point.
+    """
     numbers = [text for _, cells in rows for column, text in cells.items() if column in columns]
     if any("." in text for text in numbers) or all(_THOUSANDS.fullmatch(text) for text in numbers if "," in text):
         return rows
     return [
-        Row(line, {column: text.replace(",", ".") if column in columns else text for column, text in cells.items()})
+        TextRow(line, {column: text.replace(",", ".") if column in columns else text for column, text in cells.items()})
         for line, cells in rows
     ]
 

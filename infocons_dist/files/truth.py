@@ -10,14 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import has_image_suffix
 from infocons_dist.files.locations import Location, name_of, parse_uri
 from infocons_dist.files.tables import (
     SCENE_HEADINGS,
     SEPARATORS,
-    Row,
+    TextRow,
     number_in,
     read_text,
     rows_under_header,
@@ -104,7 +104,7 @@ class GroundTruth:
 
 
 def read_truth(path: Location) -> GroundTruth:
-    """A name that ends in .json is COCO or BOP; other files are CSV if they have a header, and GTSDB text if not."""
+    """The ground truth in a file: COCO or BOP if it ends in .json, CSV if it has a header, or else GTSDB text."""
     name, text = str(path), read_text(path)
     is_json = name_of(path).lower().endswith(".json")
     objects: dict[str, list[Labelled]] = {}
@@ -183,7 +183,7 @@ def _coco_object(annotation: Mapping[str, Any], label: str) -> Labelled:
 
 
 def _bop_object(entry: Mapping[str, Any]) -> Labelled:
-    """It is named as BOP's model files are."""
+    """One object of BOP's ground truth, labelled as BOP's model files are named."""
     from scipy.spatial.transform import Rotation
 
     turn = Rotation.from_matrix(np.reshape(entry["cam_R_m2c"], (3, 3))).as_rotvec()
@@ -197,13 +197,11 @@ def _from_table(text: str, name: str) -> Iterable[tuple[str, Labelled | None]]:
     for line, cells in with_decimal_points(list(_gtsdb_rows(text, name)) if rows is None else rows, _NUMBERS):
         if not ({"scene", "label"} <= cells.keys() and (_has_box(cells) or _is_rigid(cells))):
             raise InputError(f"{name}: it needs {_COLUMNS_NEEDED}; it has {', '.join(cells)}")
-        try:
+        with naming(f"{name}, line {line}"):
             if not cells["scene"]:
                 raise InputError("it names no scene")
             is_empty = not any(map(cells.get, ("label", "left", "top", "tx")))
             yield cells["scene"], None if is_empty else _table_object(cells, margin=0.5 if rows is None else 0)
-        except InputError as error:
-            raise InputError(f"{name}, line {line}: {error}") from None
 
 
 def _has_box(cells: Mapping[str, str]) -> bool:
@@ -214,13 +212,13 @@ def _is_rigid(pose: Mapping[str, Any]) -> bool:
     return pose.keys() >= set(RIGID_COLUMNS)
 
 
-def _gtsdb_rows(text: str, name: str) -> Iterable[Row]:
-    """scene;left;top;right;bottom;class, where the sides are the first and last pixels of the object."""
+def _gtsdb_rows(text: str, name: str) -> Iterable[TextRow]:
+    """The rows of scene;left;top;right;bottom;class, where the sides are the object's first and last pixels."""
     rows = split_rows(text, max(SEPARATORS, key=text.count), name)
     for line, cells in dropwhile(lambda row: not any(row[1][1:]) and not has_image_suffix(row[1][0]), rows):  # a title
         if len(cells) < 6 or any(cells[6:]):
             raise InputError(f"{name}, line {line}: expected scene;left;top;right;bottom;class, or {_COLUMNS_NEEDED}")
-        yield Row(line, dict(zip(("scene", *_SIDES, "label"), cells, strict=False)))
+        yield TextRow(line, dict(zip(("scene", *_SIDES, "label"), cells, strict=False)))
 
 
 def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:

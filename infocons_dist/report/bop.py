@@ -13,7 +13,7 @@ log = logging.getLogger(__name__)
 
 
 def bop_csv(rows: Iterable[Row], scenes: Sequence[str], labels: Sequence[str]) -> bytes:
-    """The score is the significance, which compares across classes. t is in model units; BOP's models have mm."""
+    """The file's content. Its score is the significance, which compares across classes; t is in model units."""
     images, objects = _image_ids(scenes), _object_ids(labels)
     matches = (row for row in rows if row["status"] == "match" and row["scene"] in images)
     lines = ["scene_id,im_id,obj_id,score,R,t,time"]
@@ -26,7 +26,7 @@ def bop_csv(rows: Iterable[Row], scenes: Sequence[str], labels: Sequence[str]) -
 
 
 def _image_ids(scenes: Sequence[str]) -> dict[str, tuple[int, int]]:
-    """000048/rgb/000001.png is image 1 of scene 48."""
+    """BOP's scene and image number for each name: 000048/rgb/000001.png gives (48, 1)."""
     paths = {scene: PurePosixPath(scene) for scene in scenes}
     ids = {
         scene: (max(0, _last_number(path.parent.parent.name)), _last_number(path.stem)) for scene, path in paths.items()
@@ -38,7 +38,7 @@ def _image_ids(scenes: Sequence[str]) -> dict[str, tuple[int, int]]:
 
 
 def _object_ids(labels: Sequence[str]) -> dict[str, int]:
-    """obj_000005 is object 5."""
+    """BOP's object number for each label: obj_000005 gives 5."""
     ids = {label: _last_number(label) for label in labels}
     if len(set(ids.values()) - {-1}) < len(ids):
         ids = {label: place for place, label in enumerate(labels, 1)}

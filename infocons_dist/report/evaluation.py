@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from infocons_dist.errors import InputError
+from infocons_dist.families import family_of
 from infocons_dist.files.dataset import Row, match_columns, read_rows
 from infocons_dist.files.locations import Location
 from infocons_dist.files.truth import POSE_COLUMNS, GroundTruth, Labelled, read_truth, relabelled
-from infocons_dist.flat.model.template import Template
 from infocons_dist.report.pairing import ByBox, Comparison, Pair, pair_up
+from infocons_dist.search.family import RigidModel
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class PoseError(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Evaluation:
-    """A match is right if it has its object's class and lies on it by `comparison`."""
+    """A run's figures. A match is right if it has its object's class and lies on it by `comparison`."""
 
     pairs: list[Pair]
     scenes: int  # those that the run and the truth both cover
@@ -82,7 +83,7 @@ class Evaluation:
 
     @property
     def average_precision(self) -> float:
-        """Of all matches in one ranking."""
+        """The average precision of all matches in one ranking."""
         return self.curve.average_precision
 
     @property
@@ -101,7 +102,7 @@ class Evaluation:
 
     @property
     def false_alarms(self) -> float:
-        """Matches a scene that lie on no object, or on one that is found already."""
+        """The mean number of matches in a scene that lie on no object, or on one that is found already."""
         return sum(pair.true is None for pair in self.pairs) / self.scenes
 
     @cached_property
@@ -115,7 +116,7 @@ class Evaluation:
 
     @cached_property
     def pose_errors(self) -> dict[str, PoseError]:
-        """Over the recognised objects."""
+        """Each pose parameter's error over the recognised objects."""
         errors = defaultdict(list)
         for pair in self.pairs:
             for name, error in self.errors_of(pair).items():
@@ -152,7 +153,7 @@ def evaluate(
     overlap: float = 0.5,
     tolerance: float = 0.1,
 ) -> Evaluation:
-    """The dataset in `run` against a file of labelled boxes or poses.
+    """The figures of the dataset in `run`, against a file of labelled boxes or poses.
 
     `overlap` is the boxes' least intersection over union, and templates in `models` supply the complexities. Poses of
     solids need their `models`, and may be off by `tolerance` times the diameter.
@@ -182,7 +183,7 @@ def evaluate(
         failed_scenes=len(failed & objects.keys()),
         scenes_not_searched=len(truth.objects) - len(names),
         scenes_not_labelled=len(matches) - len(objects),
-        complexities=_complexities([model for model in models if isinstance(model, Template)], true),
+        complexities=_complexities(models, true),
         comparison=comparison,
     )
 
@@ -190,7 +191,7 @@ def evaluate(
 def _by_pose(matches: Mapping[str, list[Row]], models: Sequence[Any], tolerance: float) -> Comparison:
     from infocons_dist.report.rigid_errors import ByPose
 
-    solids = [model for model in models if not isinstance(model, Template)]
+    solids: list[Any] = [model for model in models if isinstance(model, RigidModel)]
     rows = [row for some in matches.values() for row in some]
     if rows and "tx" not in rows[0]:
         raise InputError("the truth holds the poses of solids, but the run is one of flat objects")
@@ -215,18 +216,18 @@ def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str]]:
     return matches, failed
 
 
-def _complexities(models: Sequence[Template], objects: Sequence[Labelled]) -> dict[str, float]:
-    """Complexity grows with resolution, so all models are taken at the median width of the true boxes."""
-    if not models:
-        return {}
-    from infocons_dist.flat.analysis.report import analyze
+def _complexities(models: Sequence[Any], objects: Sequence[Labelled]) -> dict[str, float]:
+    """The complexity of each model that has one, by label.
 
-    width = max(_MIN_WIDTH, median(one.box[2] - one.box[0] for one in objects if one.box))
-    return {model.label: analyze(model, width=width).position.complexity for model in models}
+    Complexity grows with resolution, so all are taken at the median width of the true boxes.
+    """
+    width = max(_MIN_WIDTH, median([one.box[2] - one.box[0] for one in objects if one.box] or [0]))
+    found = {model.label: family.complexity_of(model, width) for model in models if (family := family_of(model))}
+    return {label: complexity for label, complexity in found.items() if complexity is not None}
 
 
 def _curve(pairs: Sequence[Pair]) -> Curve:
-    """Matches of equal significance make one point, so that their order does not count."""
+    """The precision-recall curve. Matches of equal significance make one point, so their order does not count."""
     objects = sum(pair.true is not None for pair in pairs)
     verdicts = sorted(((pair.match["significance"], pair.is_right) for pair in pairs if pair.match), reverse=True)
     curve, right, reported = Curve([], [], []), 0, 0
@@ -239,7 +240,7 @@ def _curve(pairs: Sequence[Pair]) -> Curve:
 
 
 def _class_result(label: str, pairs: Sequence[Pair], complexity: float | None) -> ClassResult:
-    """`pairs` are those in which the object or the match has this label."""
+    """One class's figures, from the `pairs` in which the object or the match has this label."""
     own = [
         Pair(scene, true if labels[0] == label else None, match if labels[1] == label else None)
         for (scene, true, match), labels in ((pair, pair.labels) for pair in pairs)

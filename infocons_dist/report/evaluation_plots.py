@@ -21,7 +21,7 @@ def plot_precision_recall(evaluation: Evaluation) -> Figure:
 
 
 def plot_confusion(evaluation: Evaluation) -> Figure:
-    """Of more classes than fit, those with the most errors are shown."""
+    """The confusion matrix. If not all classes fit, it shows those with the most errors."""
     worst = sorted(evaluation.classes, key=lambda one: one.recognised - one.objects - one.wrong_matches)[:MAX_CONFUSED]
     labels = [one.label for one in evaluation.classes if one in worst and (one.objects or one.wrong_matches)]
     counts = np.array([[evaluation.confusion[true, found] for found in [*labels, None]] for true in [*labels, None]])
@@ -40,7 +40,7 @@ def plot_confusion(evaluation: Evaluation) -> Figure:
 
 
 def plot_errors_against_complexity(evaluation: Evaluation) -> Figure:
-    """The paper's finding (section 10) is that simple objects draw the false matches."""
+    """A plot of errors against complexity. The paper finds that simple objects get the false matches (section 10)."""
     figure = new_figure(11, 4.5)
     wrong, lost = figure.subplots(1, 2, sharex=True)
     for one in evaluation.classes:

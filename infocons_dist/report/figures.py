@@ -17,13 +17,13 @@ def new_figure(width: float, height: float) -> Figure:
 
 
 def literal(label: str) -> str:
-    """A user's label for a plot, where dollar signs would start a formula."""
+    """A user's label, escaped for a plot, where dollar signs would start a formula."""
     shown = printable(label)
     return (shown if len(shown) <= _LONGEST_LABEL else shown[: _LONGEST_LABEL - 1] + "…").replace("$", r"\$")
 
 
 def save_figure(figure: Figure, path: Path) -> Path:
-    """As PNG, under the next free name."""
+    """Writes the figure as PNG under the next free name, and returns that name."""
     buffer = io.BytesIO()
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")

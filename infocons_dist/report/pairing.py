@@ -13,7 +13,7 @@ _IN_CROWD = 0.5  # of a match's box
 
 
 class Pair(NamedTuple):
-    """A missed object has no match, and a false match no object."""
+    """An object and its match. A missed object has no match, and a false match no object."""
 
     scene: str
     true: Labelled | None
@@ -30,10 +30,10 @@ class Pair(NamedTuple):
 
 class Comparison(Protocol):
     def closeness(self, true: Labelled, match: Row) -> float:
-        """The more the better. Below 0, the match is not on this object."""
+        """How well the match lies on the object: more is better, and below 0 it is not on it."""
 
     def errors(self, true: Labelled, match: Row) -> dict[str, float]:
-        """Of a match with the right class."""
+        """The errors of a match that has the right class, by name."""
 
 
 class ByBox(NamedTuple):
@@ -43,7 +43,7 @@ class ByBox(NamedTuple):
         return intersection_over_union(true.box, box_of(match)) - self.overlap if true.box else -1.0
 
     def errors(self, true: Labelled, match: Row) -> dict[str, float]:
-        """Found less true: of the box, and of each pose parameter that the truth gives and the object determines."""
+        """Found minus true, for the box and each pose parameter that the truth gives and the object determines."""
         assert true.box
         found, wanted = _centre_and_size(box_of(match)), _centre_and_size(true.box)
         errors = {name: found[name] - wanted[name] for name in wanted}
@@ -56,7 +56,10 @@ class ByBox(NamedTuple):
 
 
 def pair_up(scene: str, objects: Sequence[Labelled], matches: Sequence[Row], comparison: Comparison) -> list[Pair]:
-    """Best first, each match takes the closest free object of its class. What is left pairs across classes."""
+    """The scene's objects and matches in pairs.
+
+    Best first, each match takes the closest free object of its class. What is left pairs across classes.
+    """
     free = [one for one in objects if not one.is_crowd]
     waiting = sorted(matches, key=lambda match: match["rank"])
     pairs = []

@@ -35,7 +35,7 @@ class ByPose:
         return 0.5 - self._centres_apart(true, match) / self._diameters[true.label]
 
     def errors(self, true: Labelled, match: Row) -> dict[str, float]:
-        """In degrees and model units, from the equivalent true pose that is nearest."""
+        """The pose's errors in degrees and model units, from the equivalent true pose that is nearest."""
         vertices, found = self._vertices[true.label], matrix_from(match)
         poses = self._solids[true.label].equivalent_poses(matrix_from(true.pose))
         distances = np.array([norms(moved(vertices, pose - found)) for pose in poses])

@@ -62,7 +62,7 @@ def _line(workers: int, trials: Sequence[Trial]) -> Line:
 
 
 def serial_fraction(speedup: float, workers: int) -> float | None:
-    """Karp and Flatt: the f for which Amdahl's law, 1 / (f + (1 - f) / workers), gives this speed-up."""
+    """Karp and Flatt's f, for which Amdahl's law, 1 / (f + (1 - f) / workers), gives this speed-up."""
     return (1 / speedup - 1 / workers) / (1 - 1 / workers) if workers > 1 else None
 
 
@@ -72,7 +72,7 @@ def title_of(measurement: Measurement) -> str:
 
 
 def as_parquet(measurement: Measurement) -> bytes:
-    """One row a trial."""
+    """The content of a Parquet file with one row for each trial."""
     rows = []
     for trial in measurement.trials:
         figures = _line(trial.workers, [trial])._asdict()

@@ -2,7 +2,7 @@
 
 
 def printable(text: str) -> str:
-    """Control characters, and the bytes of a file name that are not text, are spelt out as escapes."""
+    """The text with escapes for control characters, and for the bytes of a file name that are not text."""
     if text.isprintable():
         return text
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)

@@ -11,7 +11,8 @@ from infocons_dist.arrays import Indices
 from infocons_dist.errors import InputError
 from infocons_dist.search.match import Query
 
-# Takes maxima from best to worst. Returns, for each, the position in that order of the first that holds its place.
+# Takes maxima from best to worst. Returns, for each, the position in that order of the one that suppresses it,
+# or its own position if none does.
 Suppress = Callable[[Indices], Indices]
 
 

@@ -2,14 +2,14 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from os import PathLike
 from typing import Any
 
 from infocons_dist.errors import InputError
 
 Box = tuple[float, float, float, float]  # left, top, right, bottom: outer edges, with pixel centres at whole numbers
-Example = tuple[Any, list[tuple[str, Box]]]  # a scene or its path, and every object in it
+BoxExample = tuple[Any, list[tuple[str, Box]]]  # a scene or its path, and every object in it
 
 _FORM = "an example is (scene, [(label, (left, top, right, bottom)), ...])"
 
@@ -23,21 +23,21 @@ def checked_box(box: Iterable[float]) -> Box:
     return left, top, right, bottom
 
 
-def checked_examples(examples: Iterable[Any], labels: Collection[str]) -> list[Example]:
-    """No scene is read."""
+def checked_examples(examples: Iterable[Any], labels: Collection[str]) -> list[BoxExample]:
+    """The examples as lists, with their labels and boxes checked. No scene is read."""
     checked = [_checked(example, number, labels) for number, example in enumerate(examples, 1)]
     if not any(objects for _, objects in checked):
         raise InputError("there is no labelled box to learn from")
     return checked
 
 
-def priors_from(examples: Sequence[Example], labels: Iterable[str]) -> dict[str, float]:
-    """Laplace's rule: each class's count plus one, so that a class with no example can still be found."""
+def priors_from(examples: Iterable[tuple[Any, Iterable[tuple[str, Any]]]], labels: Iterable[str]) -> dict[str, float]:
+    """Each class's count plus one (Laplace's rule), so that a class with no example can still be found."""
     counts = Counter(label for _, objects in examples for label, _ in objects)
     return {label: counts[label] + 1.0 for label in labels}
 
 
-def _checked(example: Any, number: int, labels: Collection[str]) -> Example:
+def _checked(example: Any, number: int, labels: Collection[str]) -> BoxExample:
     name = f"example {number}"
     try:
         scene, objects = example

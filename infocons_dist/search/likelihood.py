@@ -1,4 +1,4 @@
-"""A user's own log likelihood over a box, as a problem in three rounds: climb, polish, tell apart.
+"""A user's own log likelihood over a box, as a problem in three stages: local search, refinement, deduplication.
 
 All geometry is in the unit cube of the free parameters, so that their units do not matter.
 """
@@ -18,7 +18,7 @@ from infocons_dist.search.problem import RunStage
 
 Vector = NDArray[np.float64]
 LogLikelihood = Callable[[Vector], float]
-Box = Sequence[tuple[float, float]] | Mapping[str, tuple[float, float]]
+ParameterBounds = Sequence[tuple[float, float]] | Mapping[str, tuple[float, float]]
 
 _SAMPLES = 16  # a cell starts from the best of them
 _MAX_STEPS = 200
@@ -59,7 +59,7 @@ _Task = _Cell | _Polish | _TellApart
 
 
 class LikelihoodProblem:
-    def __init__(self, log_likelihood: LogLikelihood, bounds: Box, cells: int) -> None:
+    def __init__(self, log_likelihood: LogLikelihood, bounds: ParameterBounds, cells: int) -> None:
         if not callable(log_likelihood):
             raise InputError(f"log_likelihood must be a function, not {type(log_likelihood).__name__}")
         if not (isinstance(cells, int | np.integer) and cells >= 1):
@@ -87,7 +87,7 @@ class LikelihoodProblem:
 
     @property
     def description(self) -> dict[str, Any]:
-        """A function has no content to hash, so its values at fixed points stand for it."""
+        """The problem as JSON data. A function cannot be hashed, so its values at fixed points identify it."""
         places = np.random.default_rng(0).random((8, len(self._free)))
         values = [f"{self._height(place):.12g}" for place in places]
         bounds = dict(zip(self.names, np.column_stack([self.low, self.high]).tolist(), strict=True))
@@ -113,7 +113,7 @@ class LikelihoodProblem:
         return -math.inf if math.isnan(height) else height
 
     def _climb(self, cell: _Cell) -> _Peak | None:
-        """L-BFGS-B within a window the size of the cell, which moves on as long as the climb ends on its wall.
+        """The peak that L-BFGS-B reaches in a cell-sized window, which moves on while the result is on its wall.
 
         Without the window, the first step is as long as the gradient and often lands on another hill.
         """
@@ -130,7 +130,7 @@ class LikelihoodProblem:
         return peak
 
     def _polish(self, peak: _Peak) -> _Peak:
-        """Nelder-Mead needs no gradient, so it finishes the climb at kinks and at the edge of the impossible."""
+        """The peak refined by Nelder-Mead, which needs no gradient, so works at kinks and at a support's edge."""
         size = len(peak.place)
         for step in (1e-3, 1e-5):  # a simplex can collapse; a fresh one goes on from there
             simplex = np.vstack([peak.place, peak.place + np.diag(np.where(peak.place < 0.5, step, -step))])
@@ -145,17 +145,17 @@ class LikelihoodProblem:
         return end if end.height >= start.height else start
 
     def _cost(self, place: Vector, impossible: float) -> float:
-        """Finite everywhere, because line searches and differences fail on infinity."""
+        """The value to minimise. It is finite everywhere, because line searches and differences fail on infinity."""
         height = self._height(place)
         return impossible if height == -math.inf else -height
 
     def _has_valley(self, peak: _Peak, higher: _Peak) -> bool:
-        """Without one, `peak` is a stalled climb or part of a plateau, and no maximum of its own."""
+        """Whether the function dips between the two. If not, `peak` is a stalled search or part of a plateau."""
         floor = peak.height - _LEVEL * (1 + abs(peak.height))
         return any(self._height(peak.place + share * (higher.place - peak.place)) < floor for share in _WAY)
 
 
-def _read_bounds(bounds: Box) -> tuple[tuple[str, ...], Vector, Vector]:
+def _read_bounds(bounds: ParameterBounds) -> tuple[tuple[str, ...], Vector, Vector]:
     try:
         pairs = bounds.values() if isinstance(bounds, Mapping) else bounds
         low, high = np.array([(float(lowest), float(highest)) for lowest, highest in pairs]).T
@@ -183,7 +183,7 @@ def _partition(low: Vector, high: Vector, count: int) -> list[tuple[Vector, Vect
 
 
 def _distinct(results: Sequence[_Peak | None]) -> list[_Peak]:
-    """Highest first, without those that stand on the spot of a higher one."""
+    """The peaks, highest first, without those that coincide with a higher one."""
     peaks = sorted((peak for peak in results if peak is not None), key=lambda peak: -peak.height)
     places = np.array([peak.place for peak in peaks])
     return [peak for rank, peak in enumerate(peaks) if np.all(np.abs(places[:rank] - peak.place).max(axis=1) > _NEAR)]

@@ -1,6 +1,6 @@
 """What a search is asked for, and what it answers."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from numbers import Integral
 from typing import Any
 
@@ -22,6 +22,14 @@ class Query:
             raise InputError(f"max_matches must be a whole number of at least 1, not {self.max_matches}")
         if not self.false_alarms > 0:
             raise InputError(f"false_alarms must be above 0, not {self.false_alarms}")
+
+    @property
+    def description(self) -> dict[str, Any]:
+        """The fields as JSON data, which a dataset records and is resumed under.
+
+        A field that an older dataset lacks counts as None there, so a new field must be None when it is not used.
+        """
+        return {field.name: getattr(self, field.name) for field in fields(self)}
 
 
 @dataclass(frozen=True, eq=False)

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from functools import partial
+from os import PathLike
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles
 from infocons_dist.errors import InputError
+from infocons_dist.files.images import read_image
+from infocons_dist.files.pixels import as_array
+from infocons_dist.files.scenes import FEATURES
+from infocons_dist.imaging.drawing import draw_polygons
 from infocons_dist.search.family import Arrays
 from infocons_dist.search.match import Query
 from infocons_dist.solid.detect.problem import SolidProblem
@@ -23,25 +29,27 @@ from infocons_dist.solid.scoring.prepared_model import PreparedModel, prepare_mo
 MIN_DISTANCE = 0.1  # radii: a camera may stand inside a model, such as a room, but not at its centre
 # How well an image fits depends on its sharpness and on the model's accuracy, so each match chooses.
 IMAGE_NOISES = (0.9, 0.4, 1.8)
+_FEATURE_COLOUR = (210, 210, 210)
+_MAX_FEATURE_IMAGE_SIDE = 8192
 
 
 class SceneFeatures(NamedTuple):
-    """Images are segmented as they are read, once, so that workers get only the features."""
+    """A scene's features. They are extracted once, on reading, so that workers need no image."""
 
     features: tuple[Features, ...]  # for each camera
     from_images: bool
 
 
 class SolidFamily:
-    kind = "solid"
     pose_fields: tuple[str, ...] = SolidPose._fields
+    matrix_shape = (3, 4)
 
     def __init__(self, solids: Sequence[Solid], space: RigidSpace, log_priors: Doubles, learned: Arrays) -> None:
         for model in solids:
             if not isinstance(model, Solid):
                 raise InputError(f"a RigidSpace takes solids, not {model!r}")
         self._space, self._log_priors = space, log_priors
-        self._remote = ORTHOGRAPHIC_DISTANCE * max(solid.radius for solid in solids)
+        self._orthographic_distance = ORTHOGRAPHIC_DISTANCE * max(solid.radius for solid in solids)
         self._prepared_models = [self._prepared(solid) for solid in solids]
         # An image's corners come from its segments, so they would only count the same evidence again.
         self._for_images = [t.only("lines") if len(t.hypothesis_features) == 2 else t for t in self._prepared_models]
@@ -78,12 +86,22 @@ class SolidFamily:
         pixels = camera.project(points[in_sight(points, solid, matrix, perspective)])
         return list(pixels[:, None] + 3.0 * np.array([[1, 0], [0, 1], [-1, 0], [0, -1]]))
 
+    def overlay_image(self, scene: Any) -> NDArray[Any]:
+        """The first view: its image, or its features drawn on black."""
+        view = scene[0] if _is_several(scene) else scene
+        if isinstance(view, str | PathLike):
+            view = Features.load(view) if FEATURES.has(str(view)) else read_image(view)
+        return _drawn(view) if isinstance(view, Features) else as_array(view)
+
+    def overlay_lines(self, model: int, matrix: Doubles) -> list[Doubles]:
+        return self.outline(model, matrix)
+
     def _prepared_for(self, images: bool) -> list[PreparedModel]:
         return self._for_images if images else self._prepared_models
 
     def _prepared(self, solid: Solid) -> PreparedModel:
         space = self._space
-        near, far = space.distance or (self._remote, self._remote)
+        near, far = space.distance or (self._orthographic_distance, self._orthographic_distance)
         if far < MIN_DISTANCE * solid.radius or (space.distance and near > 1e5 * solid.radius):
             raise InputError(
                 f"distance {near:g} to {far:g} does not suit {solid.label!r}, whose radius is {solid.radius:g}; "
@@ -98,11 +116,25 @@ class SolidFamily:
         space = self._space
         noises = (space.noise,) if space.noise else IMAGE_NOISES if scene.from_images else (1.0,)
         return [
-            View(features, camera, camera.focal if isinstance(camera, Pinhole) else camera.scale * self._remote, noises)
+            View(
+                features,
+                camera,
+                camera.focal if isinstance(camera, Pinhole) else camera.scale * self._orthographic_distance,
+                noises,
+            )
             for features, camera in zip(scene.features, space.cameras, strict=True)
         ]
 
 
 def _is_several(scene: Any) -> bool:
-    """A list of views, and not an image given as a list of rows."""
+    """Whether `scene` is a list of views, and not an image given as a list of rows."""
     return isinstance(scene, list | tuple) and not all(isinstance(part, list | tuple) for part in scene)
+
+
+def _drawn(features: Features) -> NDArray[np.uint8]:
+    reach = np.vstack([features.points, features.segments.reshape(-1, 2)]).max(axis=0, initial=0) + 20
+    width, height = np.clip(features.size or reach, 1, _MAX_FEATURE_IMAGE_SIDE).astype(int)
+    canvas = np.zeros((height, width, 3), np.uint8)
+    draw_polygons(canvas, features.segments, _FEATURE_COLOUR, 1)
+    draw_polygons(canvas, np.stack([features.points] * 2, axis=1), _FEATURE_COLOUR, 3)
+    return canvas

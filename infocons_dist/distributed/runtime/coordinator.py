@@ -20,15 +20,15 @@ from ray import cloudpickle
 from ray.exceptions import RayError, RaySystemError, RayTaskError
 
 from infocons_dist.distributed.runtime.jobs import ClusterError, Crash, Job
-from infocons_dist.distributed.runtime.pool import Call, Member, Pool, gist
-from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, Backlog
+from infocons_dist.distributed.runtime.pool import Call, Pool, WorkerHandle, last_line
+from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, WorkQueue
 from infocons_dist.distributed.runtime.worker import Reply
 from infocons_dist.errors import InputError
 from infocons_dist.search.problem import Problem
 
 log = logging.getLogger(__name__)
 
-_TEND_SECONDS = 0.5
+_HEALTH_CHECK_SECONDS = 0.5
 _NOTICE_SECONDS = 60.0
 _BATCH_BYTES = 16 << 20
 
@@ -54,9 +54,9 @@ class Coordinator:
         self._numbers = itertools.count()
         self._model: _Shared | None = None
         self._job: _Shared | None = None
-        self._turn = threading.RLock()
+        self._lock = threading.RLock()
         self._is_mapping = False
-        self._tended = self._heard = time.monotonic()
+        self._checked = self._last_answer = time.monotonic()
 
     @property
     def workers(self) -> int:
@@ -69,11 +69,11 @@ class Coordinator:
     def wait_for_workers(self) -> None:
         while len(self._pool.available()) < self._pool.size:
             self._collect()
-            self._tend()
+            self._check_health()
 
     def solve(self, problem: Problem[Any], job: Job) -> list[Any]:
-        """One search, cell by cell. `job` makes a worker's own `problem.run`."""
-        with self._turn:
+        """The problem's answers, with each stage's tasks shared among the workers. `job` gives them `problem.run`."""
+        with self._lock:
             answers = list(problem.search(lambda _, tasks: self.gather(job, tasks) if tasks else []))
             self._forget_job()
         return answers
@@ -93,10 +93,10 @@ class Coordinator:
     def _forget_job(self) -> None:
         """Frees the scene everywhere. The next one then reuses its memory, which is far faster than fresh pages."""
         self._job = None
-        for member in self._pool.members:
-            if member.job_number is not None:
-                member.job_number = None
-                member.actor.forget_job.remote()
+        for worker in self._pool.workers:
+            if worker.job_number is not None:
+                worker.job_number = None
+                worker.actor.forget_job.remote()
 
     def map(
         self,
@@ -110,31 +110,31 @@ class Coordinator:
 
         `item_at` is asked when an item is sent, and a worker has at most two calls, so little is in flight.
         """
-        with self._turn:
+        with self._lock:
             if self._is_mapping:
                 raise ClusterError("a cluster cannot be given work from within its own callback")
             if not ray.is_initialized():  # the next call would start another, with Ray's own defaults
                 raise ClusterError("Ray was shut down while this Cluster was open")
-            backlog = Backlog(count, first_batch)
+            queue = WorkQueue(count, first_batch)
             try:
                 self._is_mapping = True
                 self._share(job)
-                self._work_off(backlog, item_at, on_result)
+                self._drain(queue, item_at, on_result)
             except BaseException:
-                backlog.abandon()
-                for member in self._pool.members:  # it is not known what reached them
-                    member.job_number = member.model_number = None
+                queue.abandon()
+                for worker in self._pool.workers:  # it is not known what reached them
+                    worker.job_number = worker.model_number = None
                 raise
             finally:
                 self._is_mapping = False
 
-    def _work_off(self, backlog: Backlog, item_at: Callable[[int], Any], on_result: Callable[[int, Any], None]) -> None:
-        self._heard = time.monotonic()
-        self._dispatch(backlog, item_at)
-        while backlog.unfinished:
+    def _drain(self, queue: WorkQueue, item_at: Callable[[int], Any], on_result: Callable[[int, Any], None]) -> None:
+        self._last_answer = time.monotonic()
+        self._dispatch(queue, item_at)
+        while queue.unfinished:
             finished = self._collect()
-            self._tend()
-            self._dispatch(backlog, item_at)  # before the callbacks, so that no worker waits for them
+            self._check_health()
+            self._dispatch(queue, item_at)  # before the callbacks, so that no worker waits for them
             for index, result in finished:
                 on_result(index, result)
 
@@ -144,110 +144,117 @@ class Coordinator:
         if self._job is None or self._job.value is not job:
             self._job = _Shared(job, next(self._numbers), _put(replace(job, model=None)))
 
-    def _dispatch(self, backlog: Backlog, item_at: Callable[[int], Any]) -> None:
-        members = self._pool.available()[: self.limit]
-        for member in members:
-            if not member.calls and backlog.has_suspects:
-                self._send(member, backlog, [backlog.take_suspect()], item_at, alone=True)
-            elif not member.calls and backlog.waiting:
-                self._send(member, backlog, backlog.take(self.workers), item_at)
+    def _dispatch(self, queue: WorkQueue, item_at: Callable[[int], Any]) -> None:
+        workers = self._pool.available()[: self.limit]
+        for worker in workers:
+            if not worker.calls and queue.has_retries:
+                self._send(worker, queue, [queue.take_retry()], item_at, alone=True)
+            elif not worker.calls and queue.waiting:
+                self._send(worker, queue, queue.take(self.workers), item_at)
         # A second call hides the round trip. The last items wait instead, for whoever is free first.
-        for member in members:
-            has_room = len(member.calls) == 1 and member.calls[0].backlog is backlog and not member.calls[0].alone
-            if has_room and backlog.waiting > len(members) and not backlog.has_suspects:
-                self._send(member, backlog, backlog.take(self.workers), item_at)
+        for worker in workers:
+            has_room = len(worker.calls) == 1 and worker.calls[0].queue is queue and not worker.calls[0].alone
+            if has_room and queue.waiting > len(workers) and not queue.has_retries:
+                self._send(worker, queue, queue.take(self.workers), item_at)
 
     def _send(
-        self, member: Member, backlog: Backlog, indices: list[int], item_at: Callable[[int], Any], alone: bool = False
+        self,
+        worker: WorkerHandle,
+        queue: WorkQueue,
+        indices: list[int],
+        item_at: Callable[[int], Any],
+        alone: bool = False,
     ) -> None:
         assert self._job and self._model
-        lacking = [self._job.reference] if member.job_number != self._job.number else []
-        lacking += [self._model.reference] if member.model_number != self._model.number else []
+        lacking = [self._job.reference] if worker.job_number != self._job.number else []
+        lacking += [self._model.reference] if worker.model_number != self._model.number else []
         items = list(_within_size(map(item_at, indices)))
-        backlog.give_back(indices[len(items) :])
+        queue.give_back(indices[len(items) :])
         indices, batch = indices[: len(items)], cloudpickle.dumps(items)
-        if not member.calls:
-            member.since = time.monotonic()
-        member.calls.append(Call(member.actor.run.remote(self._job.number, batch, *lacking), backlog, indices, alone))
-        member.job_number, member.model_number = self._job.number, self._model.number
+        if not worker.calls:
+            worker.since = time.monotonic()
+        worker.calls.append(Call(worker.actor.run.remote(self._job.number, batch, *lacking), queue, indices, alone))
+        worker.job_number, worker.model_number = self._job.number, self._model.number
 
     def _collect(self) -> Finished:
         finished: Finished = []
         dead = []
-        for member in self._pool.answered(_TEND_SECONDS):
-            if member.greeting:
-                self._pool.welcome(member)
+        for worker in self._pool.answered(_HEALTH_CHECK_SECONDS):
+            if worker.handshake:
+                self._pool.finish_handshake(worker)
                 continue
             try:
-                finished += self._take_reply(member)
+                finished += self._take_reply(worker)
             except _WorkerLost as loss:
-                dead.append((member, str(loss)))
-        for member, cause in dead:  # last, so that the roll call covers those that have just become idle
-            finished += self._bury(member, cause)
+                dead.append((worker, str(loss)))
+        for worker, cause in dead:  # last, so that the ping covers those that have just become idle
+            finished += self._on_actor_death(worker, cause)
         return finished
 
-    def _take_reply(self, member: Member) -> Finished:
-        call = member.calls[0]
+    def _take_reply(self, worker: WorkerHandle) -> Finished:
+        call = worker.calls[0]
         try:
             reply: Reply = pickle.loads(ray.get(call.reply))
         except RayTaskError as error:
-            self._end_call(member)
-            if call.backlog.needed(call.indices):
-                raise _own_error(error, member) from error
+            self._end_call(worker)
+            if call.queue.needed(call.indices):
+                raise _original_error(error, worker) from error
             return []
         except RayError as error:
-            raise _WorkerLost(gist(error)) from error
-        self._end_call(member)
+            raise _WorkerLost(last_line(error)) from error
+        self._end_call(worker)
         self.busy_seconds += reply.busy_seconds
         self._call_seconds.append(reply.busy_seconds)
-        call.backlog.timed(len(reply.results), reply.item_seconds)
-        call.backlog.give_back(call.indices[len(reply.results) :])
-        return [pair for pair in zip(call.indices, reply.results, strict=False) if call.backlog.finish(pair[0])]
+        call.queue.record_time(len(reply.results), reply.item_seconds)
+        call.queue.give_back(call.indices[len(reply.results) :])
+        return [pair for pair in zip(call.indices, reply.results, strict=False) if call.queue.finish(pair[0])]
 
-    def _end_call(self, member: Member) -> None:
-        member.calls.popleft()
-        member.is_overdue = False
-        member.since = self._heard = time.monotonic()
+    def _end_call(self, worker: WorkerHandle) -> None:
+        worker.calls.popleft()
+        worker.is_overdue = False
+        worker.since = self._last_answer = time.monotonic()
 
-    def _bury(self, member: Member, cause: str) -> Finished:
-        log.warning("lost a worker (%s); its work is queued again", member.place)
+    def _on_actor_death(self, worker: WorkerHandle, cause: str) -> Finished:
+        log.warning("lost a worker (%s); its work is queued again", worker.place)
         log.debug("Ray says: %s", cause)
-        self._pool.dismiss(member)
-        self._pool.roll_call()
-        self._pool.staff()
+        self._pool.kill_actor(worker)
+        self._pool.ping_idle()
+        self._pool.reconcile()
         crash = Crash(f"killed its worker {ATTEMPTS} times (a crash, or too little memory)")
-        hopeless = [(call.backlog, index) for call in member.calls for index in call.backlog.blame(call.indices)]
-        return [(index, crash) for backlog, index in hopeless if backlog.finish(index)]
+        given_up = [(call.queue, index) for call in worker.calls for index in call.queue.record_failure(call.indices)]
+        return [(index, crash) for queue, index in given_up if queue.finish(index)]
 
-    def _tend(self) -> None:
+    def _check_health(self) -> None:
         now = time.monotonic()
-        if now - self._tended < _TEND_SECONDS:
+        if now - self._checked < _HEALTH_CHECK_SECONDS:
             return
-        self._tended = now
-        for member in [member for member in self._pool.members if member.place and member.awaited]:
-            self._check_silence(member, now - member.since)
-        self._pool.staff()
+        self._checked = now
+        for worker in [worker for worker in self._pool.workers if worker.place and worker.awaited]:
+            self._check_silence(worker, now - worker.since)
+        self._pool.reconcile()
         self._pool.report_shortage()
-        if now - self._heard > _NOTICE_SECONDS and (busy := [member for member in self._pool.members if member.calls]):
+        if now - self._last_answer > _NOTICE_SECONDS and (
+            busy := [worker for worker in self._pool.workers if worker.calls]
+        ):
             log.warning("still waiting for %d workers, among them %s", len(busy), busy[0].place)
-            self._heard = now
+            self._last_answer = now
 
-    def _check_silence(self, member: Member, seconds: float) -> None:
+    def _check_silence(self, worker: WorkerHandle, seconds: float) -> None:
         if seconds <= self._patience:
             return
-        held = [(call.backlog, index) for call in member.calls for index in call.backlog.needed(call.indices)]
+        held = [(call.queue, index) for call in worker.calls for index in call.queue.needed(call.indices)]
         if not held:
-            log.warning("replacing a silent worker (%s), which holds no unfinished work", member.place)
-            self._pool.dismiss(member)
+            log.warning("replacing a silent worker (%s), which holds no unfinished work", worker.place)
+            self._pool.kill_actor(worker)
             return
-        # A copy that is late as well speaks for a slow item, so each further one waits ten times as long.
-        copies = min(backlog.copies(index) for backlog, index in held)
-        if not member.is_overdue and seconds > max(self._patience, 4 * max(self._call_seconds)) * 10**copies:
-            log.warning("no answer from %s for %.0f s; another worker will try its work too", member.place, seconds)
-            member.is_overdue = True
-            self._pool.roll_call()
-            for call in member.calls:
-                call.backlog.copy(call.indices)
+        # If a second worker is late too, the item is probably slow, so each further try waits ten times as long.
+        copies = min(queue.copies(index) for queue, index in held)
+        if not worker.is_overdue and seconds > max(self._patience, 4 * max(self._call_seconds)) * 10**copies:
+            log.warning("no answer from %s for %.0f s; another worker will try its work too", worker.place, seconds)
+            worker.is_overdue = True
+            self._pool.ping_idle()
+            for call in worker.calls:
+                call.queue.speculate(call.indices)
 
 
 class _WorkerLost(Exception):
@@ -255,7 +262,7 @@ class _WorkerLost(Exception):
 
 
 def _within_size(items: Iterable[Any]) -> Iterator[Any]:
-    """A batch is sized by time, and may come upon items far larger than those that were timed."""
+    """The first items, until they pass `_BATCH_BYTES`. Batches are sized by time, which says nothing of bytes."""
     size = 0
     for item in items:
         yield item
@@ -268,13 +275,13 @@ def _put(value: Any) -> Any:
     try:
         return ray.put(value)
     except (TypeError, pickle.PicklingError) as error:
-        cause = gist(error.__cause__ or error)
+        cause = last_line(error.__cause__ or error)
         raise ClusterError(f"the work cannot be sent to the workers: {cause}; workers=0 runs it here") from error
 
 
-def _own_error(error: RayTaskError, member: Member) -> BaseException:
+def _original_error(error: RayTaskError, worker: WorkerHandle) -> BaseException:
     """What the task raised, as if it had run in this process."""
     if isinstance(error.cause, RaySystemError):
-        return ClusterError(f"{member.place} cannot load the work; is its code on every node? {gist(error.cause)}")
+        return ClusterError(f"{worker.place} cannot load the work; is its code on every node? {last_line(error.cause)}")
     cause: BaseException = error.cause
     return cause

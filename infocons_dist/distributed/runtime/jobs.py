@@ -15,10 +15,10 @@ ONE_THREAD = dict.fromkeys(
 
 
 class ClusterError(InputError):
-    """The cluster cannot do any work as it is set up. No scene is to blame."""
+    """The cluster cannot do any work as it is set up. No scene is the cause."""
 
 
-class Finds(Protocol):
+class FinderLike(Protocol):
     """What this package needs of a finder."""
 
     def scenes_in(self, sources: Any) -> list[Any]: ...
@@ -51,6 +51,6 @@ class Job:
 
 @dataclass(frozen=True)
 class Crash:
-    """Stands for the result of an item that no worker survived."""
+    """The result of an item that killed every worker that tried it."""
 
     message: str

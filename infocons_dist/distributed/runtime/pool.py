@@ -1,4 +1,4 @@
-"""The actors: hiring them, checking them when they answer, replacing them, and saying when there are too few."""
+"""The actors: starting them, checking them when they answer, replacing them, and saying when there are too few."""
 
 import logging
 import time
@@ -10,7 +10,7 @@ import ray
 from ray.exceptions import RayActorError, RayError, RayTaskError
 
 from infocons_dist.distributed.runtime.jobs import ClusterError
-from infocons_dist.distributed.runtime.work_queue import Backlog
+from infocons_dist.distributed.runtime.work_queue import WorkQueue
 from infocons_dist.distributed.runtime.worker import Worker, versions
 
 log = logging.getLogger(__name__)
@@ -22,115 +22,126 @@ _NOTICE_SECONDS = 60.0
 @dataclass(frozen=True)
 class Call:
     reply: Any  # Ray's reference to it
-    backlog: Backlog
+    queue: WorkQueue
     indices: list[int]
-    alone: bool
+    alone: bool  # the call is a retry, and no other may queue behind it
 
 
 @dataclass(eq=False)
-class Member:
+class WorkerHandle:
     """The driver's view of one actor, which answers its calls in order."""
 
     actor: Any
-    is_stand_in: bool
-    greeting: Any = None  # awaited; only an actor that has answered it gets work
-    place: str = ""  # known from its first answer
+    is_spare: bool
+    handshake: Any = None  # awaited; only an actor that has answered it gets work
+    place: str = ""  # its process and node, known from its first handshake
     calls: deque[Call] = field(default_factory=deque)
-    since: float = 0.0  # when it began on what is awaited
+    since: float = 0.0  # when it began on the call or handshake that is awaited
     is_overdue: bool = False
     job_number: int | None = None
     model_number: int | None = None
 
     @property
     def awaited(self) -> Any:
-        return self.greeting or (self.calls[0].reply if self.calls else None)
+        return self.handshake or (self.calls[0].reply if self.calls else None)
 
-    def greet(self) -> None:
-        self.greeting, self.since = self.actor.greet.remote(), time.monotonic()
+    def ping(self) -> None:
+        """Asks the actor for a handshake. It gets no work until it has answered."""
+        self.handshake, self.since = self.actor.handshake.remote(), time.monotonic()
 
 
 class Pool:
     """Keeps `size` actors, or one for each CPU that the cluster has at the time."""
 
     def __init__(self, size: int | None) -> None:
-        self.members: list[Member] = []
+        self.workers: list[WorkerHandle] = []
         self.size = size or 1
         self._follows_cluster = size is None
         self._actor_class: Any = ray.remote(Worker)
         self._versions = versions()
         self._next_notice: float | None = None
-        self.staff()
+        self.reconcile()
 
-    def available(self) -> list[Member]:
-        answering = [member for member in self.members if not (member.greeting or member.is_overdue)]
-        return [member for member in answering if not member.is_stand_in] or answering
+    def available(self) -> list[WorkerHandle]:
+        """The workers that may be given work. Spares are among them only if no other answers."""
+        answering = [worker for worker in self.workers if not (worker.handshake or worker.is_overdue)]
+        return [worker for worker in answering if not worker.is_spare] or answering
 
-    def staff(self) -> None:
+    def reconcile(self) -> None:
+        """Starts or kills actors until their number is `size`."""
         if self._follows_cluster:
             self.size = max(1, _cluster_cpus())
-        regulars = [member for member in self.members if not member.is_stand_in]
+        regulars = [worker for worker in self.workers if not worker.is_spare]
         for _ in range(self.size - len(regulars)):
-            self._hire(is_stand_in=False)
-        for member in [member for member in regulars if not member.place][: max(0, len(regulars) - self.size)]:
-            self.dismiss(member)
-        self._keep_stand_in([member for member in self.members if member.place])
+            self._start_actor(is_spare=False)
+        for worker in [worker for worker in regulars if not worker.place][: max(0, len(regulars) - self.size)]:
+            self.kill_actor(worker)
+        self._keep_spare([worker for worker in self.workers if worker.place])
 
-    def _keep_stand_in(self, started: list[Member]) -> None:
-        """Silent workers keep their CPUs, since they may be merely slow. If all are silent, one more asks for none."""
-        stand_ins = [member for member in self.members if member.is_stand_in]
-        if started and all(member.is_overdue for member in started) and all(member.place for member in stand_ins):
-            self._hire(is_stand_in=True)
-        elif any(not member.is_stand_in for member in self.available()):
-            for member in stand_ins:
-                if not member.calls:
-                    self.dismiss(member)
+    def _keep_spare(self, started: list[WorkerHandle]) -> None:
+        """Starts a spare actor while all workers are silent, and kills it afterwards.
 
-    def _hire(self, is_stand_in: bool) -> None:
-        member = Member(self._actor_class.options(num_cpus=0 if is_stand_in else 1).remote(), is_stand_in)
-        member.greet()
-        self.members.append(member)
+        A spare asks Ray for no CPU, since the silent workers may be merely slow and keep theirs.
+        """
+        spares = [worker for worker in self.workers if worker.is_spare]
+        if started and all(worker.is_overdue for worker in started) and all(worker.place for worker in spares):
+            self._start_actor(is_spare=True)
+        elif any(not worker.is_spare for worker in self.available()):
+            for worker in spares:
+                if not worker.calls:
+                    self.kill_actor(worker)
 
-    def dismiss(self, member: Member) -> None:
-        ray.kill(member.actor)
-        self.members.remove(member)
+    def _start_actor(self, is_spare: bool) -> None:
+        worker = WorkerHandle(self._actor_class.options(num_cpus=0 if is_spare else 1).remote(), is_spare)
+        worker.ping()
+        self.workers.append(worker)
+
+    def kill_actor(self, worker: WorkerHandle) -> None:
+        ray.kill(worker.actor)
+        self.workers.remove(worker)
 
     def close(self) -> None:
-        while self.members and ray.is_initialized():  # or `ray.kill` would start Ray anew
-            self.dismiss(self.members[0])
+        while self.workers and ray.is_initialized():  # or `ray.kill` would start Ray anew
+            self.kill_actor(self.workers[0])
 
-    def roll_call(self) -> None:
-        """A worker seldom fails alone. An idle one on the same lost node must not take work and have it blamed."""
-        for member in self.members:
-            if member.awaited is None:
-                member.greet()
+    def ping_idle(self) -> None:
+        """Pings every idle worker.
 
-    def answered(self, timeout: float) -> list[Member]:
-        """Those whose next answer or failure has arrived; waits for the first."""
-        awaited = {member.awaited: member for member in self.members if member.awaited is not None}
+        After a failure, one on the same lost node must not take items, which would then count as having killed it.
+        """
+        for worker in self.workers:
+            if worker.awaited is None:
+                worker.ping()
+
+    def answered(self, timeout: float) -> list[WorkerHandle]:
+        """The workers whose next answer or failure has arrived. Waits up to `timeout` seconds for the first."""
+        awaited = {worker.awaited: worker for worker in self.workers if worker.awaited is not None}
         ready, rest = ray.wait(list(awaited), timeout=timeout)
         if ready and rest:
             ready += ray.wait(rest, num_returns=len(rest), timeout=0)[0]
         return [awaited[reference] for reference in ready]
 
-    def welcome(self, member: Member) -> None:
-        """Take its answer to the greeting."""
+    def finish_handshake(self, worker: WorkerHandle) -> None:
+        """Reads the worker's handshake, and refuses one whose versions differ from the driver's."""
         try:
-            place, theirs = ray.get(member.greeting)
+            place, theirs = ray.get(worker.handshake)
         except RayError as error:
-            self.dismiss(member)
+            self.kill_actor(worker)
             if isinstance(error, RayTaskError) or (isinstance(error, RayActorError) and error.actor_init_failed):
-                raise ClusterError(f"a worker cannot start; is infocons-dist on every node? {gist(error)}") from error
-            log.warning("lost an idle worker (%s); starting another", member.place or gist(error))
+                raise ClusterError(
+                    f"a worker cannot start; is infocons-dist on every node? {last_line(error)}"
+                ) from error
+            log.warning("lost an idle worker (%s); starting another", worker.place or last_line(error))
             return
         for name, ours in self._versions.items():
             if theirs.get(name) != ours:
-                self.dismiss(member)
+                self.kill_actor(worker)
                 raise ClusterError(f"version mismatch: {name} is {ours} here, but {theirs.get(name)} in {place}")
-        member.greeting, member.place, member.is_overdue = None, place, False
+        worker.handshake, worker.place, worker.is_overdue = None, place, False
 
     def report_shortage(self) -> None:
-        """Ray leaves an actor pending for ever, without a word, if no node has room for it."""
-        started = sum(bool(member.place) and not member.is_stand_in for member in self.members)
+        """Warns while actors have not started. Ray silently leaves one pending if no node has room for it."""
+        started = sum(bool(worker.place) and not worker.is_spare for worker in self.workers)
         now = time.monotonic()
         if started >= self.size:
             self._next_notice = None
@@ -146,6 +157,6 @@ def _cluster_cpus() -> int:
     return int(ray.cluster_resources().get("CPU", 0))
 
 
-def gist(error: BaseException) -> str:
-    """Ray's messages hold whole tracebacks, and end with the cause."""
+def last_line(error: BaseException) -> str:
+    """The last line of a Ray error, which names the cause. The rest is a traceback."""
     return str(error).strip().rpartition("\n")[2][:300]

@@ -13,7 +13,7 @@ MARK = "INFOCONS_RAY_FOLDER"
 
 
 def reap(folder: str) -> None:
-    """End what this run's raylet started, known by the environment that it passed on, and remove the folder."""
+    """Kills the processes that this run's raylet started, known by their environment, and removes the folder."""
     for process in psutil.process_iter():
         with suppress(psutil.Error):
             environment = process.environ()

@@ -40,7 +40,7 @@ _PRIVATE = {
 
 @contextmanager
 def ray_session(address: str | None, cpus: int) -> Iterator[None]:
-    """A Ray that the caller started is used as it is, and left running."""
+    """Starts or joins Ray for the length of the context. One that the caller started is used, and left running."""
     if ray.is_initialized():
         _check_same_cluster(address)
         yield
@@ -101,7 +101,7 @@ def _init(**options: Any) -> None:
 
 
 def _reload_settings() -> None:
-    """Ray's core reads the environment once, which may have been before this call."""
+    """Makes Ray's core read the environment again. By itself it does so once in a process."""
     Config.initialize("")
     AuthenticationTokenLoader.instance().reset_cache()
 
@@ -112,7 +112,7 @@ def _nothing(*_: object, **__: object) -> None:
 
 @contextmanager
 def _private_folder() -> Iterator[str]:
-    """For Ray's sockets and logs. A socket's path is limited to about 100 bytes, which a long TMPDIR would break."""
+    """A folder for Ray's sockets and logs. It is not in TMPDIR, since a socket's path may have only about 100 bytes."""
     folder = tempfile.mkdtemp(prefix="infocons-", dir=os.environ.get("RAY_TMPDIR", "/tmp"))
     command = [sys.executable, "-P", reaper.__file__, folder]
     process = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True)

@@ -18,7 +18,7 @@ from infocons_dist.distributed.runtime.jobs import ONE_THREAD, Job
 SLICE_SECONDS = 1.0
 
 
-class Greeting(NamedTuple):
+class Handshake(NamedTuple):
     place: str
     versions: dict[str, str]
 
@@ -35,7 +35,7 @@ def versions() -> dict[str, str]:
 
 
 class Worker:
-    """Batches and replies travel as plain pickles: that is Ray's fastest path, and arrays stay writable."""
+    """The actor. Batches and replies travel as plain pickles: that is Ray's fastest path, and arrays stay writable."""
 
     def __init__(self) -> None:
         os.environ.update(ONE_THREAD)  # before a model imports its libraries
@@ -43,14 +43,14 @@ class Worker:
         self._job_number: int | None = None
         self._run_item: Callable[[Any], Any] | None = None
 
-    def greet(self) -> Greeting:
-        return Greeting(f"process {os.getpid()} on {ray.util.get_node_ip_address()}", versions())
+    def handshake(self) -> Handshake:
+        return Handshake(f"process {os.getpid()} on {ray.util.get_node_ip_address()}", versions())
 
     def forget_job(self) -> None:
         self._job_number = self._run_item = None
 
     def run(self, job_number: int, batch: bytes, job: Job | None = None, *model: Any) -> bytes:
-        """`job` and `model` come only with the first call that needs them."""
+        """The pickled `Reply` to a batch. `job` and `model` come only with the first call that needs them."""
         called = time.perf_counter()
         if job is not None:
             self.forget_job()

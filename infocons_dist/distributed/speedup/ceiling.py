@@ -38,7 +38,7 @@ class IndependentProcesses:
             process.join()
 
     def run(self, action: Callable[[Any], Any], count: int) -> tuple[Any, float]:
-        """`action(subject)` in `count` processes at once. The first one's result, and the time until all are done."""
+        """The first result of `action(subject)`, run in `count` processes at once, and the time until all are done."""
         began = time.perf_counter()
         try:
             for pipe in self._pipes[:count]:

@@ -41,7 +41,10 @@ class Measurement:
 
 
 def measure(workload: Workload, counts: Sequence[int], repeats: int, address: str | None = None) -> Measurement:
-    """With an address there is no ceiling, since the independent processes would run on another machine."""
+    """The workload's times at each count of workers.
+
+    With an address there is no ceiling, since the independent processes would run on another machine.
+    """
     _check(counts, repeats)
     local = 1 if address else max(counts)
     with IndependentProcesses(local, workload) as processes:

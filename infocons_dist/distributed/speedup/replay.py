@@ -35,7 +35,7 @@ class TimedStage(NamedTuple):
 
 @dataclass(frozen=True)
 class Recording:
-    """As a problem, it takes the time that the recorded one took."""
+    """A problem whose stages and tasks only sleep, each for as long as the recorded one took."""
 
     stages: Sequence[TimedStage]
     preparation: float = 0.0  # what each worker spends on the scene before its first task
@@ -44,7 +44,7 @@ class Recording:
 
     @property
     def seconds(self) -> float:
-        """In one process, which prepares the scene once, though the first planning may hold that work too."""
+        """The job's time in one process. Preparation that the first stage's planning includes counts once."""
         stages = sum(planning + sum(task.seconds for task in tasks) for _, planning, tasks in self.stages)
         return max(0.0, self.preparation - self.stages[0].planning) + stages + self.decision
 
@@ -76,7 +76,7 @@ def replay(recording: Recording, workload: Workload, coordinator: "Coordinator")
 
 
 def _waiter(_: None, preparation: float, scene: Any) -> Callable[[TimedTask], bytes]:
-    """Bytes stand for the scene, to cost what sending it does. The scene itself would make actors load its code."""
+    """The function that sleeps through tasks. `scene` is blank bytes, as costly to send as the real scene."""
     time.sleep(preparation)
     return _wait_out
 

@@ -25,6 +25,8 @@ class AffineSpace:
     """
 
     kind: ClassVar[str] = "flat"
+    has_rigid_poses: ClassVar[bool] = False
+    takes_feature_files: ClassVar[bool] = False
 
     rotation: Range = (-180.0, 180.0)
     scale: Range | None = None
@@ -50,6 +52,16 @@ class AffineSpace:
     @classmethod
     def from_description(cls, description: Mapping[str, Any]) -> Self:
         return cls(**description)
+
+    @classmethod
+    def arguments_from(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields that command-line options set. Giving one of scale and width clears the other."""
+        sizes = dict.fromkeys(["scale", "width"])
+        return {**sizes, **options} if options.keys() & sizes else dict(options)
+
+    @property
+    def view_count(self) -> int:
+        return 1
 
     def scale_for(self, mask_width: float) -> Range:
         """The scale bounds of a template whose mask is this wide."""

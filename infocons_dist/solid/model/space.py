@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 from numpy.typing import ArrayLike
 
 from infocons_dist.errors import InputError
-from infocons_dist.solid.geometry.camera import Camera, Orthographic, Pinhole, Rig, camera_from
+from infocons_dist.solid.geometry.camera import Camera, Orthographic, Pinhole, Rig, camera_from, load_camera
 from infocons_dist.solid.geometry.checks import checked, checked_motion, positive
 
 Kinds = Literal["auto", "points", "lines"]
@@ -49,6 +49,8 @@ class RigidSpace:
     """
 
     kind: ClassVar[str] = "solid"
+    has_rigid_poses: ClassVar[bool] = True
+    takes_feature_files: ClassVar[bool] = True
 
     camera: Camera | Rig
     distance: tuple[float, float] | None = None
@@ -78,6 +80,10 @@ class RigidSpace:
         return self.camera.cameras if isinstance(self.camera, Rig) else (self.camera,)
 
     @property
+    def view_count(self) -> int:
+        return len(self.cameras)
+
+    @property
     def description(self) -> dict[str, Any]:
         """The bounds as JSON data, which `from_description` takes back."""
         return {field.name: getattr(self, field.name) for field in fields(self)} | {
@@ -94,6 +100,11 @@ class RigidSpace:
             return cls(**arguments)
         except (KeyError, TypeError) as error:
             raise InputError(f"this is not the description of a RigidSpace: {error}") from None
+
+    @classmethod
+    def arguments_from(cls, options: Mapping[str, Any]) -> dict[str, Any]:
+        """The fields that command-line options set. There, the camera is a calibration file."""
+        return {**options, "camera": load_camera(options["camera"])} if "camera" in options else dict(options)
 
     def _checked_distance(self) -> tuple[float, float] | None:
         if isinstance(self.camera, Orthographic):
