@@ -21,6 +21,8 @@ from infocons_dist.cli import samples
 from infocons_dist.files.dataset import Outcome, match_columns, rows_of
 from infocons_dist.files.run import Run
 from infocons_dist.flat.synthetic import clutter, draw_signs, make_scene
+from infocons_dist.report.text import counted
+from infocons_dist.search.match import Query
 
 SIGNS = draw_signs()
 FLAG = {"flag": SIGNS["flag"]}
@@ -92,10 +94,10 @@ def templates():
     scene = np.array(Image.open("scene.jpg"))
     for count in (1, 50, 500):
         models = [ic.Template(pixels, label=str(label)) for label, pixels in enumerate(patches(count))]
-        finder = call(f"`Finder`: {count} of 48x48", lambda models=models: ic.Finder(models))
-        call(f"`finder.find`: {count} in 640x480", lambda finder=finder: finder.find(scene))
-    call("`finder.save`: 500", lambda: finder.save("saved"))
-    call("`Finder.load`: 500", lambda: ic.Finder.load("saved"))
+        finder = call(f"`Finder`: {counted(count, 'template')} of 48x48", lambda models=models: ic.Finder(models))
+        call(f"`finder.find`: {counted(count, 'template')} in 640x480", lambda finder=finder: finder.find(scene))
+    call("`finder.save`: 500 templates", lambda: finder.save("saved"))
+    call("`Finder.load`: 500 templates", lambda: ic.Finder.load("saved"))
 
 
 def sizes():
@@ -107,7 +109,7 @@ def sizes():
     command("`find`: 2 megapixels", "find", "medium.jpg", "--model", "flag.png")
     command("`find`: 20 megapixels", "find", "large.jpg", "--model", "flag.png")
     command("`find --draw`: 20 megapixels", "find", "large.jpg", "--model", "flag.png", "--draw", "{}")
-    command("`find`: a template of 2000x1500 in them", "find", "large.jpg", "--model", "huge.png")
+    command("`find`: a template of 2000x1500 in 20 megapixels", "find", "large.jpg", "--model", "huge.png")
 
 
 def sweeps():
@@ -126,7 +128,7 @@ def finished_run(count):
     matches = [replace(match, box=(left, 0, left + 50, 50)) for left in (0, 100, 200)]
     link("scene.jpg", f"scenes-{count}", count)
     names = [f"scenes-{count}/{number}.jpg" for number in range(count)]
-    settings = finder.description | {"max_matches": None, "false_alarms": 0.01}
+    settings = finder.description | Query().description
     with Run(f"run-{count}", settings, match_columns(finder.pose_fields)) as run:
         rows = rows_of(Outcome("", matches), finder.pose_fields)
         for name in names:
@@ -156,9 +158,9 @@ def analysis():
         write(f"patches/{number}.png", pixels)
     write("poster.png", patches(1, 1000)[0])
     command("`analyze`: one template of 64x64", "analyze", "flag.png")
-    command("`analyze --plots`: the same", "analyze", "flag.png", "--plots", "{}")
-    command("`analyze`: one of 1000x1000", "analyze", "poster.png")
-    command("`analyze`: 100 of 48x48", "analyze", "patches")
+    command("`analyze --plots`: one template of 64x64", "analyze", "flag.png", "--plots", "{}")
+    command("`analyze`: one template of 1000x1000", "analyze", "poster.png")
+    command("`analyze`: 100 templates of 48x48", "analyze", "patches")
 
 
 def solids():
@@ -169,11 +171,11 @@ def solids():
         "`find`: a mesh in 640x480", "find", blocks.scenes / "1.png", "--model", blocks.models / "bench.stl", *space
     )
     link(blocks.scenes / "1.png", "twenty", 20)
-    command("`find`: four meshes in 20 such scenes", "find", "twenty", "--model", blocks.models, *space)
+    command("`find`: four meshes in 20 scenes of 640x480", "find", "twenty", "--model", blocks.models, *space)
     for count in (1, 10):
         clouds = samples.draw_clouds(Path(f"clouds-{count}"), count)
         arguments = (clouds.scenes, "--model", clouds.models, *space[:3], *clouds.bounds["distance"])
-        command(f"`find`: {count} of 80 points, among 148", "find", *arguments)
+        command(f"`find`: {counted(count, 'solid')} of 80 points in a view of 148 points", "find", *arguments)
     for name, scenes in {"20": "*0.png", "200": "*.png"}.items():
         arguments = (blocks.scenes / scenes, "--truth", blocks.truth, *space, "--out", "{}/f")
         command(f"`learn`: four solids from {name} images", "learn", *arguments)

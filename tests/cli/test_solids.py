@@ -95,6 +95,22 @@ def test_classes_are_learned_alike_here_and_on_actors(infocons):
     ]
 
 
+def test_the_library_learns_from_features_in_memory_what_the_command_learns_from_files(infocons):
+    write_views(21)
+    assert infocons("learn", "left", "--truth", "truth.csv", "--camera", "camera.json", "--out", "saved").code == 0
+    truth = ic.read_truth("truth.csv").for_scenes([f"left/{number}.csv" for number in range(21)])
+    examples = [
+        (ic.Features.load(scene), [(one.label, matrix_of(SolidPose(**one.pose))) for one in objects])
+        for scene, objects in truth.items()
+    ]
+    finder = ic.learn_solids(examples, CAMERA)
+    assert finder.priors == {"ant": 12, "bee": 11}
+    assert finder.description == ic.Finder.load("saved").description
+    for bad, cause in (([], "no posed object"), ([("left/0.csv", np.eye(3, 4))], "an example is")):
+        with pytest.raises(ic.InputError, match=cause):
+            ic.learn_solids(bad, CAMERA)
+
+
 @pytest.mark.parametrize(
     ("arguments", "cause"),
     [
