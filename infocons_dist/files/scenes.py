@@ -116,19 +116,19 @@ def _walk(folder: str, parents: frozenset[Path] = frozenset()) -> Iterator[str]:
 
 
 def _remote_files(uri: Uri) -> set[str] | None:
-    from pyarrow.fs import FileSelector, FileType
+    from pyarrow import fs
 
     store, path = locate(str(uri))
     kind = store.get_file_info(path).type
-    if kind == FileType.File:
+    if kind == fs.FileType.File:
         return None
     parts = path.split("/")
-    fixed = parts if kind == FileType.Directory else list(takewhile(lambda part: not glob.has_magic(part), parts))
-    listing = store.get_file_info(FileSelector("/".join(fixed), recursive=True, allow_not_found=True))
+    fixed = parts if kind == fs.FileType.Directory else list(takewhile(lambda part: not glob.has_magic(part), parts))
+    listing = store.get_file_info(fs.FileSelector("/".join(fixed), recursive=True, allow_not_found=True))
     below = {entry.path: entry.path.split("/")[len(fixed) :] for entry in listing if entry.is_file}
     shown = {file: rest for file, rest in below.items() if not any(part.startswith(".") for part in rest[:-1])}
     files = {file for file, rest in shown.items() if _starts_with(rest, parts[len(fixed) :])}
-    if not files and kind != FileType.Directory:
+    if not files and kind != fs.FileType.Directory:
         raise _missing(str(uri))
     return files
 

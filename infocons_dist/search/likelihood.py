@@ -1,4 +1,4 @@
-"""A user's own log likelihood over a box, as a problem in three stages: local search, refinement, deduplication.
+"""A user's own log likelihood over a box, as a problem in three stages: climb, refine, separate.
 
 All geometry is in the unit cube of the free parameters, so that their units do not matter.
 """
@@ -23,7 +23,7 @@ ParameterBounds = Sequence[tuple[float, float]] | Mapping[str, tuple[float, floa
 _SAMPLES = 16  # a cell starts from the best of them
 _MAX_STEPS = 200
 _NEAR = 1e-5
-_RIVALS = 4
+_NEIGHBOURS = 4
 _LEVEL = 1e-12  # a relative drop below this is rounding
 # Where to look for a valley: densely near the start, since a small hill may stand on a large one's flank.
 _WAY = (0.5, 0.25, 0.75, 0.125, 0.375, 0.625, 0.875, *(2.0**-power for power in range(4, 11)))
@@ -46,16 +46,16 @@ class _Cell(NamedTuple):
     high: Vector
 
 
-class _Polish(NamedTuple):
+class _Refine(NamedTuple):
     peak: _Peak
 
 
-class _TellApart(NamedTuple):
+class _Separate(NamedTuple):
     peak: _Peak
     higher: list[_Peak]
 
 
-_Task = _Cell | _Polish | _TellApart
+_Task = _Cell | _Refine | _Separate
 
 
 class LikelihoodProblem:
@@ -74,15 +74,15 @@ class LikelihoodProblem:
         peaks = _distinct(run_stage("climb", [_Cell(number, low, high) for number, (low, high) in enumerate(corners)]))
         if not peaks:
             raise InputError(f"log_likelihood is not finite at any of {self.cells * _SAMPLES} points within the bounds")
-        peaks = _distinct(run_stage("refine", [_Polish(peak) for peak in peaks]))
-        tests = [_TellApart(peak, _nearest(peak, peaks[:rank])) for rank, peak in enumerate(peaks)]
+        peaks = _distinct(run_stage("refine", [_Refine(peak) for peak in peaks]))
+        tests = [_Separate(peak, _nearest(peak, peaks[:rank])) for rank, peak in enumerate(peaks)]
         return [Maximum(self._parameters(peak.place), peak.height) for peak in _distinct(run_stage("separate", tests))]
 
     def run(self, task: _Task) -> _Peak | None:
         if isinstance(task, _Cell):
             return self._climb(task)
-        if isinstance(task, _Polish):
-            return self._polish(task.peak)
+        if isinstance(task, _Refine):
+            return self._refine(task.peak)
         return task.peak if all(self._has_valley(task.peak, other) for other in task.higher) else None
 
     @property
@@ -129,7 +129,7 @@ class LikelihoodProblem:
             low, high = np.maximum(peak.place - reach, 0), np.minimum(peak.place + reach, 1)
         return peak
 
-    def _polish(self, peak: _Peak) -> _Peak:
+    def _refine(self, peak: _Peak) -> _Peak:
         """The peak refined by Nelder-Mead, which needs no gradient, so works at kinks and at a support's edge."""
         size = len(peak.place)
         for step in (1e-3, 1e-5):  # a simplex can collapse; a fresh one goes on from there
@@ -193,4 +193,4 @@ def _nearest(peak: _Peak, others: list[_Peak]) -> list[_Peak]:
     distances = np.linalg.norm(
         np.reshape([other.place for other in others], (-1, len(peak.place))) - peak.place, axis=1
     )
-    return [others[index] for index in np.argsort(distances, kind="stable")[:_RIVALS]]
+    return [others[index] for index in np.argsort(distances, kind="stable")[:_NEIGHBOURS]]

@@ -4,7 +4,7 @@ import time
 from unittest.mock import patch
 
 import infocons_dist as ic
-from infocons_dist.distributed.runtime import work_queue as backlog
+from infocons_dist.distributed.runtime import work_queue
 from infocons_dist.distributed.runtime.jobs import Job
 
 WORKERS = 8
@@ -21,12 +21,12 @@ def rate(coordinator, count: int) -> tuple[float, float]:
 def main() -> None:
     with ic.Cluster(WORKERS) as cluster:
         cluster.coordinator.wait_for_workers()
-        with patch.object(backlog, "_LARGEST_BATCH", 1):
+        with patch.object(work_queue, "_MAX_BATCH", 1):
             calls, call_cost = sorted(rate(cluster.coordinator, 3000) for _ in range(3))[1]
         tasks, task_cost = sorted(rate(cluster.coordinator, 300_000) for _ in range(3))[1]
     print(f"one task a call: {calls:,.0f} a second, {call_cost * 1e6:.0f} us of the driver's CPU each")
     print(f"batched: {tasks:,.0f} a second, {task_cost * 1e6:.1f} us of the driver's CPU each")
-    print(f"on paper, at {backlog._CALL_SECONDS} s a call: {calls * backlog._CALL_SECONDS:,.0f} workers")
+    print(f"on paper, at {work_queue._CALL_SECONDS} s a call: {calls * work_queue._CALL_SECONDS:,.0f} workers")
 
 
 if __name__ == "__main__":
