@@ -5,6 +5,7 @@ import subprocess
 import sys
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ import pytest
 from PIL import Image
 
 import infocons_dist as ic
+from infocons_dist.families import FAMILIES
 from infocons_dist.files.saved import read_saved
 from infocons_dist.flat.synthetic import draw_signs, make_scene
 
@@ -52,13 +54,19 @@ class Recorder:
     kind = "words"
     description = ()
 
-    def prepare(self, *arguments):
-        self.arguments = arguments
+    def prepare(self, models, priors, learned):
+        self.arguments = models, priors, learned
         return self
 
     def learn(self, examples):
         self.examples = examples
         return self.arguments[0], {"count": np.array([len(examples)])}
+
+
+@pytest.fixture(autouse=True)
+def _a_third_family(monkeypatch):
+    registration = SimpleNamespace(family_class=lambda models, space, *rest: space.prepare(models, *rest))
+    monkeypatch.setitem(FAMILIES, Recorder.kind, registration)
 
 
 def test_a_saved_finder_finds_the_same(finder, scene, saved):
@@ -131,7 +139,7 @@ def test_loading_unpickles_nothing(tmp_path):
 
 def test_learning_reads_no_scene_and_smooths_the_priors():
     before = ic.Finder([Word("a"), Word("b")], space := Recorder())
-    assert len(space.arguments) == 2
+    assert space.arguments[2] == {}
     after = before.learn(iter([("missing.png", [("a", np.array(BOX))] * 2), ("empty.png", [])]))
     assert space.examples == [("missing.png", [("a", BOX)] * 2), ("empty.png", [])]
     assert np.exp(space.arguments[1]) == pytest.approx([3 / 4, 1 / 4]) and space.arguments[2]["count"] == 2
