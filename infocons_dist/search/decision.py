@@ -22,6 +22,7 @@ class Maxima(NamedTuple):
     classes: Indices
     log_odds: NDArray[np.float64]  # log likelihood ratio against clutter, plus log prior
     significance: NDArray[np.float64]
+    centres: NDArray[np.float64] | None = None  # (n, 2) in the scene; needed for a query with a region
 
 
 class Verdict(NamedTuple):
@@ -46,6 +47,9 @@ def judge(maxima: Maxima, suppress: Suppress, query: Query) -> list[Verdict]:
     suppressed_by = order[suppress(order)]
     winners = order[suppressed_by == order]
     winners = winners[maxima.significance[winners] >= -math.log10(query.false_alarms)]
+    if query.region:
+        assert maxima.centres is not None
+        winners = winners[query.region.contains(maxima.centres[winners])]
     winners = winners[np.argsort(-maxima.significance[winners], kind="stable")][: query.max_matches]
     rivals = maxima.classes[order] != maxima.classes[suppressed_by]
     best_rival = dict(zip(suppressed_by[rivals][::-1].tolist(), order[rivals][::-1].tolist(), strict=True))

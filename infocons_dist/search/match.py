@@ -1,27 +1,46 @@
 """What a search is asked for, and what it answers."""
 
+import math
 from dataclasses import dataclass, fields
-from numbers import Integral
-from typing import Any
+from numbers import Integral, Real
+from typing import Any, Self
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 from infocons_dist.errors import InputError
+from infocons_dist.search.region import Region
 
 
 @dataclass(frozen=True)
 class Query:
-    """Which maxima to report: at most `max_matches`, each expected by chance at most `false_alarms` times a scene."""
+    """Which maxima to report: at most `max_matches`, each expected by chance at most `false_alarms` times a scene.
+
+    Each must also score at least `min_score`, and have its centre in `region`. `Query.of` takes that as users give it.
+    """
 
     max_matches: int | None = None
     false_alarms: float = 0.01
+    min_score: float | None = None
+    region: Region | None = None
+
+    @classmethod
+    def of(
+        cls,
+        max_matches: int | None = None,
+        false_alarms: float = 0.01,
+        min_score: float | None = None,
+        region: ArrayLike | None = None,
+    ) -> Self:
+        return cls(max_matches, false_alarms, min_score, None if region is None else Region(region))
 
     def __post_init__(self) -> None:
         if self.max_matches is not None and not (isinstance(self.max_matches, Integral) and self.max_matches >= 1):
             raise InputError(f"max_matches must be a whole number of at least 1, not {self.max_matches}")
         if not self.false_alarms > 0:
             raise InputError(f"false_alarms must be above 0, not {self.false_alarms}")
+        if self.min_score is not None and not (isinstance(self.min_score, Real) and math.isfinite(self.min_score)):
+            raise InputError(f"min_score must be a finite number, not {self.min_score!r}")
 
     @property
     def description(self) -> dict[str, Any]:
@@ -29,7 +48,8 @@ class Query:
 
         A field that an older dataset lacks counts as None there, so a new field must be None when it is not used.
         """
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        values = {field.name: getattr(self, field.name) for field in fields(self)}
+        return values | {"region": self.region and self.region.description}
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +67,9 @@ class Match:
     margin: float | None = None  # log odds of `label` over `runner_up`
     undetermined: tuple[str, ...] = ()  # pose parameters that the object leaves open
     symmetry_order: int = 1  # how many poses are equally good
+    homography: NDArray[np.float64] | None = None  # of a flat object: 3x3, from template pixels to scene pixels
+    visible: float | None = None  # the share of the object that is in the frame and agrees with the model
+    misfit: float | None = None  # the residual's variance over what noise explains; about 1 for a true fit
 
     @property
     def deviations(self) -> dict[str, float | None]:

@@ -1,7 +1,8 @@
 """A flat object's appearance."""
 
 import hashlib
-from collections.abc import Mapping
+import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from os import PathLike
 from pathlib import PurePath
@@ -12,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.images import read_image
 from infocons_dist.files.locations import name_of
 from infocons_dist.files.pixels import as_array, split_alpha
@@ -30,23 +31,22 @@ class Template:
 
     def __init__(self, pixels: ArrayLike | Image.Image, mask: ArrayLike | None = None, label: str = "object") -> None:
         self.label = str(label)
-        try:
+        with naming(f"template {self.label!r}"):
             colour, alpha = split_alpha(as_array(pixels))
             self.mask = _weights(colour, alpha, mask)
             self.pixels = _masked(colour, self.mask)
             self._check()
-        except InputError as error:
-            raise InputError(f"template {self.label!r}: {error}") from None
         self.pixels.flags.writeable = self.mask.flags.writeable = False
 
     @classmethod
-    def load(cls, path: str | PathLike[str]) -> Self:
-        """The template in an image file. The label is the file's stem, and alpha is the mask."""
+    def load(cls, path: str | PathLike[str], box: Sequence[float] | None = None) -> Self:
+        """The template in an image file. The label is the file's stem, and alpha is the mask.
+
+        `box`, (left, top, right, bottom), cuts it out of a larger picture. Whole numbers cut as Pillow's `crop` does.
+        """
         pixels = read_image(path)
-        try:
-            return cls(pixels, label=PurePath(name_of(path)).stem)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
+        with naming(path):
+            return cls(pixels if box is None else _cut(pixels, box), label=PurePath(name_of(path)).stem)
 
     @classmethod
     def from_data(cls, label: str, data: Mapping[str, NDArray[Any]]) -> Self:
@@ -95,6 +95,20 @@ class Template:
     def __repr__(self) -> str:
         height, width, channels = self.pixels.shape
         return f"Template({self.label!r}, {width}x{height}, {'grey' if channels == 1 else 'colour'})"
+
+
+def _cut(pixels: NDArray[Any], box: Sequence[float]) -> NDArray[Any]:
+    """The pixels whose centres lie in the box, or on its left or top side."""
+    try:
+        left, top, right, bottom = (math.ceil(side) for side in box)
+    except (OverflowError, TypeError, ValueError):
+        raise InputError(f"a box is four finite numbers: left, top, right and bottom; not {box!r}") from None
+    height, width = pixels.shape[:2]
+    if left >= right or top >= bottom:
+        raise InputError(f"the box {tuple(box)} is empty: give left, top, right and bottom, not a width and height")
+    if left < 0 or top < 0 or right > width or bottom > height:
+        raise InputError(f"the box {tuple(box)} does not lie within the {width}x{height} picture")
+    return pixels[top:bottom, left:right]
 
 
 def _weights(colour: NDArray[Any], *masks: ArrayLike | None) -> NDArray[np.float32]:
