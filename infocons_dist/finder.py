@@ -20,7 +20,7 @@ from infocons_dist.files.scene_refs import opened
 from infocons_dist.files.scenes import FEATURES, IMAGES, SceneList, list_scenes, list_views
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.examples import checked_examples, priors_from
-from infocons_dist.search.family import Arrays, Family, LearnsFromBoxes, Model, Space
+from infocons_dist.search.family import Arrays, Family, GivesResiduals, LearnsFromBoxes, Model, Space
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import Problem
 from infocons_dist.search.threads import solve_here
@@ -54,13 +54,30 @@ class Finder:
         family = FAMILIES[self.space.kind].family_class
         self._family: Family = family(self.models, self.space, log_priors(self.labels, self.priors), self.learned)
 
-    def find(self, scene: SceneLike, max_matches: int | None = None, false_alarms: float = 0.01) -> list[Match]:
+    def find(
+        self,
+        scene: SceneLike,
+        max_matches: int | None = None,
+        false_alarms: float = 0.01,
+        min_score: float | None = None,
+        region: ArrayLike | None = None,
+    ) -> list[Match]:
         """The objects in `scene`, most significant first.
 
         A match is reported if chance would put at most `false_alarms` as good in such a scene. `math.inf` reports the
-        best whatever they are.
+        best whatever they are. It must also score at least `min_score`, and have its centre in `region`, which is
+        (left, top, right, bottom) or a mask of the scene's size.
         """
-        return solve_here(self.problem(self.read(scene), Query(max_matches, false_alarms)))
+        query = Query.of(max_matches, false_alarms, min_score, region)
+        return solve_here(self.problem(self.read(scene), query))
+
+    def residual(self, scene: SceneLike, match: Match) -> NDArray[Any]:
+        """What differs between the scene at `match` and its model, in the model's frame."""
+        if not isinstance(self._family, GivesResiduals):
+            raise InputError(f"{self.kind} models have no residual: it compares a template's pixels with the scene's")
+        if not isinstance(match, Match):
+            raise InputError(f"a residual is that of one Match, not of {type(match).__name__}")
+        return self._family.residual(self.read(scene), self._index_of(match.label), match)
 
     def learn(self, examples: Iterable[tuple[SceneLike, Iterable[tuple[str, Sequence[float]]]]]) -> Self:
         """A new finder whose models, clutter and priors are estimated from `[(scene, [(label, box), ...]), ...]`.
@@ -98,8 +115,8 @@ class Finder:
         return self._family.problem(scene, query)
 
     def outline(self, label: str, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-        """The model's contours under a match's matrix: closed polygons, each (n, 2) in scene pixels."""
-        return self._family.outline(self.labels.index(label), matrix)
+        """The model's contours under a match's matrix or homography: closed polygons, each (n, 2) in scene pixels."""
+        return self._family.outline(self._index_of(label), matrix)
 
     def overlay_image(self, scene: SceneLike) -> NDArray[Any]:
         """The image on which the scene's matches are drawn."""
@@ -107,8 +124,17 @@ class Finder:
 
     def overlay_lines(self, label: str, matrix: ArrayLike) -> list[NDArray[np.float64]]:
         """The closed polygons that show a match on that image. `matrix` may be a list, row by row, as in a dataset."""
-        shaped = np.asarray(matrix, float).reshape(self._family.matrix_shape)
-        return self._family.overlay_lines(self.labels.index(label), shaped)
+        shaped = np.asarray(matrix, float).reshape(-1, self._family.matrix_columns)
+        return self._family.overlay_lines(self._index_of(label), shaped)
+
+    def searched_sizes(self) -> str:
+        """The sizes or distances that a search covers, in words."""
+        return self._family.searched_sizes()
+
+    def _index_of(self, label: str) -> int:
+        if label not in self.labels:
+            raise InputError(f"this finder has no model with the label {label!r}")
+        return self.labels.index(label)
 
     @property
     def kind(self) -> str:

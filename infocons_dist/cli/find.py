@@ -36,7 +36,7 @@ def find(
     bop: Annotated[str | None, Option(metavar="FILE", help="Write solids' poses as a BOP results file.")] = None,
 ) -> None:
     """Find the models in the scenes."""
-    from infocons_dist.cli import loading
+    from infocons_dist.cli import loading, near_misses
     from infocons_dist.cli.results import Results
     from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.errors import InputError
@@ -44,7 +44,7 @@ def find(
     from infocons_dist.search.match import Query
 
     began = time.perf_counter()
-    query = Query(**query_fields)
+    query = Query.of(**query_fields)
     if retry_failed and out is None:
         raise InputError("--retry-failed needs the --out of the run to resume")
     arguments = loading.finder_arguments(models, bounds)
@@ -57,6 +57,8 @@ def find(
     with Cluster(**_placement(workers, address, len(scenes) - len(earlier))) as cluster:
         summary = cluster.run_sweep(finder, scenes, query, out, retry_failed, results.add)
     results.finish(earlier)
+    if len(scenes) <= near_misses.MAX_SCENES_IN_RUN:
+        near_misses.explain(finder, query, results.without_matches())
     log.info("%s", _account(summary, time.perf_counter() - began, out))
     if summary.failed or summary.failed_before:
         raise typer.Exit(SOME_FAILED)

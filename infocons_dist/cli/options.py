@@ -14,7 +14,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 Range = tuple[float, float] | None
-Bounds = dict[str, Any]  # those options of the space that were given
+Box = tuple[float, float, float, float] | None
+Bounds = dict[str, Any]  # those options of the space, and --crop, that were given
 
 Scenes = Annotated[
     list[str],
@@ -33,6 +34,9 @@ Workers = Annotated[
     Option(metavar="N", min=0, help="Ray actors; 0 is this process.  [default: 0 for a small job, else one a core]"),
 ]
 Address = Annotated[str | None, Option(metavar="A", help="A running Ray cluster: auto, HOST:PORT or ray://...")]
+_BOX = "LEFT TOP RIGHT BOTTOM"
+_CROP_HELP = "Cut the template out of the one --model image."
+Crop = Annotated[Box, Option(metavar=_BOX, help=_CROP_HELP)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 Plots = Annotated[str | None, Option("--plots", metavar="DIR", help="Write plots into this folder.")]
 
@@ -47,6 +51,8 @@ QUERY_OPTIONS: OptionGroup = {
         "F",
         "False matches to expect in a scene; 'inf' reports the best whatever they are.  [default: 0.01]",
     ),
+    "min_score": (float | None, "S", "Report only matches with at least this score."),
+    "region": (Box, _BOX, "Report only matches whose centre lies in this box of the scene."),
 }
 SPACE_OPTIONS: OptionGroup = {
     "rotation": (Range, "LO HI", "Degrees, counter-clockwise.  [default: -180 180]"),
@@ -68,8 +74,8 @@ SPACE_OPTIONS: OptionGroup = {
 
 
 def taking_bounds(command: Command) -> Command:
-    """The command with the spaces' options. Its parameter `bounds` receives those that were given."""
-    return _with_group(command, "bounds", SPACE_OPTIONS)
+    """The command with --crop and the spaces' options. Its parameter `bounds` receives those that were given."""
+    return _with_group(command, "bounds", {"crop": (Box, _BOX, _CROP_HELP)} | SPACE_OPTIONS)
 
 
 def taking_query(command: Command) -> Command:

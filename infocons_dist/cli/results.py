@@ -38,6 +38,7 @@ class Results:
         self._scenes = {scene.key: scene for scene in scenes}
         self._overlays = None if draw is None else Overlays(draw, finder, scenes)
         self._rows: list[Row] = []
+        self._empty: set[str] = set()
         if bop is not None:
             make_parent(bop)
 
@@ -49,9 +50,15 @@ class Results:
         rows = rows_of(outcome, self._finder.pose_fields)
         if outcome.error:
             log.error("%s", outcome.error if outcome.scene in outcome.error else f"{outcome.scene}: {outcome.error}")
+        elif not outcome.matches:
+            self._empty.add(rows[0]["scene"])
         if not self._out and (self._bop or not self._as_json):
             self._rows += rows
         self._show(rows, draw=True)
+
+    def without_matches(self) -> list[SceneRef]:
+        """The scenes in which this run found nothing, in the order given."""
+        return [scene for name, scene in self._scenes.items() if name in self._empty]
 
     def finish(self, earlier: Collection[str]) -> None:
         """Shows the scenes that a resumed run skipped, then prints the table and writes the BOP file."""
@@ -73,7 +80,7 @@ class Results:
             print_json(row)
         if self._overlays and draw and rows[0]["status"] != "error":
             matches = [row for row in rows if row["status"] == "match"]
-            marks = [Mark(row["label"], row["matrix"], row["significance"]) for row in matches]
+            marks = [Mark(row["label"], row["matrix"], row["significance"], row["homography"]) for row in matches]
             self._overlays.add(self._scenes[rows[0]["scene"]], marks)
 
     def _print_table(self) -> None:

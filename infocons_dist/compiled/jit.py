@@ -13,6 +13,7 @@ import numpy as np
 from numba import types
 from numba.core import event
 
+from infocons_dist.compiled.cache import can_cache
 from infocons_dist.compiled.simd_float import LANES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -61,7 +62,7 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
     def compile_now(function: Function) -> Function:
         function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename))}"
         with event.install_listener("numba:compile", _Announcer()):
-            return cast(Function, numba.njit(arguments, cache=True, **_OPTIONS)(function))
+            return cast(Function, numba.njit(arguments, cache=can_cache(function), **_OPTIONS)(function))
 
     return compile_now
 

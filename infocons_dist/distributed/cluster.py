@@ -8,6 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from infocons_dist.distributed.runtime.jobs import ClusterError, FinderLike, Job
 from infocons_dist.distributed.sweep import OnScene, Summary, outcome_of, scene_by_scene, scene_job, sweep
@@ -74,10 +75,16 @@ class Cluster:
         return self.coordinator.workers if self.coordinator else 0
 
     def find(
-        self, finder: FinderLike, scene: Any, max_matches: int | None = None, false_alarms: float = 0.01
+        self,
+        finder: FinderLike,
+        scene: Any,
+        max_matches: int | None = None,
+        false_alarms: float = 0.01,
+        min_score: float | None = None,
+        region: ArrayLike | None = None,
     ) -> list[Match]:
         """The matches that `finder.find` gives, with the cells of the search shared among the workers."""
-        return self.run_search(finder, scene, Query(max_matches, false_alarms))
+        return self.run_search(finder, scene, Query.of(max_matches, false_alarms, min_score, region))
 
     def sweep(
         self,
@@ -89,6 +96,8 @@ class Cluster:
         retry_failed: bool = False,
         on_scene: OnScene | None = None,
         progress: bool = True,
+        min_score: float | None = None,
+        region: ArrayLike | None = None,
     ) -> Summary:
         """Searches many scenes, and returns the counts.
 
@@ -98,7 +107,8 @@ class Cluster:
         tried again if `retry_failed`. `on_scene` is called with each scene's `Outcome` as it finishes. `progress`
         shows a bar on a terminal or in a notebook.
         """
-        return self.run_sweep(finder, scenes, Query(max_matches, false_alarms), out, retry_failed, on_scene, progress)
+        query = Query.of(max_matches, false_alarms, min_score, region)
+        return self.run_sweep(finder, scenes, query, out, retry_failed, on_scene, progress)
 
     def maximize(
         self, log_likelihood: "LogLikelihood", bounds: "ParameterBounds", out: Location | None = None, cells: int = 64

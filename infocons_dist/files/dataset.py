@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+from infocons_dist.arrays import Doubles
 from infocons_dist.files.locations import Location
 from infocons_dist.files.store import Store
 from infocons_dist.search.match import Match
@@ -20,6 +21,9 @@ _PART = re.compile(r"part-\d+-[0-9a-f]{32}\.parquet")
 _ROWS_AT_ONCE = 2000
 _BOX = ("left", "top", "right", "bottom")
 _OUTCOME = {"scene": "string", "status": "string", "error": "string", "rank": "int32"}
+_SINCE_FORMAT_2 = {"homography": "list", "visible": "double", "misfit": "double"} | dict.fromkeys(
+    ("version", "vector_width", "path", "stamp", "digest"), "string"
+)
 
 
 @dataclass(frozen=True)
@@ -39,10 +43,11 @@ def columns_of(answer: dict[str, str]) -> dict[str, str]:
 
 def match_columns(pose_fields: Sequence[str]) -> dict[str, str]:
     numbers = ("score", "significance", *pose_fields, *(f"{name}_sd" for name in pose_fields), *_BOX)
-    return columns_of(
+    first_columns = columns_of(
         {"label": "string", **dict.fromkeys(numbers, "double")}
         | {"runner_up": "string", "margin": "double", "symmetry_order": "int32", "matrix": "list", "covariance": "list"}
     )
+    return first_columns | _SINCE_FORMAT_2
 
 
 def schema_of(columns: dict[str, str]) -> "pa.Schema":
@@ -79,15 +84,21 @@ def as_text(name: str) -> str:
 
 def _match_fields(match: Match) -> Row:
     numbers = {"score": match.score, "significance": match.significance, "margin": match.margin}
+    numbers |= {"visible": match.visible, "misfit": match.misfit}
     numbers |= match.pose._asdict() | dict(zip(_BOX, match.box, strict=True))
     numbers |= {f"{name}_sd": deviation for name, deviation in match.deviations.items()}
     return {name: _finite(value) for name, value in numbers.items()} | {
         "label": as_text(match.label),
         "runner_up": match.runner_up and as_text(match.runner_up),
         "symmetry_order": int(match.symmetry_order),
-        "matrix": [_finite(value) for value in match.matrix.ravel().tolist()],
-        "covariance": [_finite(value) for value in match.covariance.ravel().tolist()],
+        "matrix": _listed(match.matrix),
+        "covariance": _listed(match.covariance),
+        "homography": _listed(match.homography),
     }
+
+
+def _listed(matrix: Doubles | None) -> list[float | None] | None:
+    return None if matrix is None else [_finite(value) for value in matrix.ravel().tolist()]
 
 
 def _finite(value: float | None) -> float | None:

@@ -25,7 +25,7 @@ from infocons_dist.files.store import Store
 log = logging.getLogger(__name__)
 
 FORMAT = "infocons-dist dataset"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _RECORD = "run.json"
 _TICK_SECONDS = 0.25
 _LOOSE_ROWS = 500  # as dicts, rows take ten times the memory
@@ -117,14 +117,27 @@ class Run:
 
     def _create_or_resume(self) -> None:
         here = str(Path.cwd())
-        if (record := self._read_record()) is None:
-            record = {"format": FORMAT, "format_version": FORMAT_VERSION, "settings": self._settings, "began_in": here}
+        found = self._read_record()
+        new = {"format": FORMAT, "format_version": FORMAT_VERSION, "settings": self._settings, "began_in": here}
+        record = (found or new) | {"format_version": FORMAT_VERSION}  # first, so that 0.1.0 adds no part of its kind
+        if record != found:
             self._store.commit(_RECORD, json.dumps(record, indent=2).encode() + b"\n")
         self._moved_from = None if record.get("began_in") == here else record.get("began_in")
         self._store.delete_drafts()
         self._parts = len(list_parts(self._store))
+        self._upgrade()
         if not self._parts:
             self._write_part(self._schema.empty_table())  # DuckDB and Polars cannot read an empty folder
+
+    def _upgrade(self) -> None:
+        """Gives every part of an older format all the columns.
+
+        The first part comes last: readers take their columns from it, and it marks the upgrade as done.
+        """
+        parts = list_parts(self._store)
+        if parts and self._store.read_table(parts[0]).column_names != self._schema.names:
+            for part in reversed(parts):
+                self._write(part, pa.Table.from_pylist(self._store.read_table(part).to_pylist(), self._schema))
 
     def _keep_committing(self) -> None:
         committed = renewed = time.monotonic()
@@ -185,7 +198,7 @@ def _parse_record(data: bytes, place: str) -> dict[str, Any]:
         record = None
     if not isinstance(record, dict) or record.get("format") != FORMAT:
         raise InputError(f"{place}: its {_RECORD} is not the record of an infocons run; choose another folder")
-    if (version := record.get("format_version")) != FORMAT_VERSION:
+    if (version := record.get("format_version")) not in range(1, FORMAT_VERSION + 1):
         raise InputError(f"{place}: the dataset has format version {version}; this program writes {FORMAT_VERSION}")
     return record
 

@@ -29,7 +29,7 @@ from infocons_dist.search.match import Query
 
 class FlatFamily:
     pose_fields: tuple[str, ...] = FlatPose._fields
-    matrix_shape = (2, 3)
+    matrix_columns = 3
 
     def __init__(self, templates: Sequence[Template], space: AffineSpace, priors: Doubles, learned: Arrays) -> None:
         check_templates(templates, space)
@@ -44,6 +44,11 @@ class FlatFamily:
 
     def problem(self, scene: NDArray[Any], query: Query) -> FlatProblem:
         return FlatProblem(self._grey if split_alpha(scene)[0].shape[2] == 1 else self._colour, scene, query)
+
+    def searched_sizes(self) -> str:
+        space, templates = self._colour.space, self._colour.templates
+        widths = [one.extent[0] * scale for one in templates for scale in space.scale_for(one.extent[0])]
+        return f"objects {min(widths):.0f} to {max(widths):.0f} pixels wide; --scale or --width changes that"
 
     def learn(self, examples: Sequence[BoxExample]) -> tuple[Sequence[Template], Arrays]:
         old = self._colour

@@ -39,6 +39,7 @@ class Mark(NamedTuple):
     label: str
     matrix: ArrayLike
     significance: float
+    homography: ArrayLike | None = None
 
 
 def draw_matches(finder: "Finder", scene: "SceneLike", matches: Iterable[Match | Mark]) -> NDArray[np.uint8]:
@@ -50,7 +51,7 @@ def draw_matches(finder: "Finder", scene: "SceneLike", matches: Iterable[Match |
     size = max(1.0, min(canvas.shape[:2]) / 700)
     captions = []
     for match in matches:
-        lines = finder.overlay_lines(match.label, match.matrix)
+        lines = finder.overlay_lines(match.label, match.matrix if match.homography is None else match.homography)
         for colour, width in ((_SHADOW, 3 * size), (_INK, 1.4 * size)):
             draw_polygons(canvas, lines, colour, width)
         captions += [(f"{printable(match.label)} ({match.significance:.1f})", np.vstack(lines))] if len(lines) else []

@@ -48,15 +48,18 @@ class Family(Protocol):
     """Models and a space, fully prepared. It is pickled to the workers, where its arrays are read-only."""
 
     pose_fields: tuple[str, ...]
-    matrix_shape: tuple[int, int]  # of `Match.matrix`
+    matrix_columns: int  # of `Match.matrix` and `Match.homography`
 
     def read(self, scene: Any) -> Any:
         """The scene in the form that `problem` takes, from a path or from a scene as users hold it."""
 
     def problem(self, scene: Any, query: Query) -> Problem[Match]: ...
 
+    def searched_sizes(self) -> str:
+        """The sizes or distances that a search covers, in words that follow "Searched for"."""
+
     def outline(self, model: int, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
-        """The model's contours under a match's matrix: closed polygons, each (n, 2) in scene pixels."""
+        """The model's contours under a match's matrix or homography: closed polygons, each (n, 2) in scene pixels."""
 
     def overlay_image(self, scene: Any) -> NDArray[Any]:
         """The image on which a scene's matches are drawn, from a path or from a scene as users hold it."""
@@ -71,6 +74,14 @@ class LearnsFromBoxes(Protocol):
 
     def learn(self, examples: Sequence[BoxExample]) -> tuple[Sequence[Any], Arrays]:
         """New models, and the arrays that the next `Family` gets as `learned`."""
+
+
+@runtime_checkable
+class GivesResiduals(Protocol):
+    """A family that can show how an object differs from its model."""
+
+    def residual(self, scene: Any, model: int, match: Match) -> NDArray[Any]:
+        """What differs at `match`, in the model's frame. `scene` is as `read` returns it."""
 
 
 class Space(Protocol):

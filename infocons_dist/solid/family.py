@@ -17,7 +17,7 @@ from infocons_dist.imaging.drawing import draw_polygons
 from infocons_dist.search.family import Arrays
 from infocons_dist.search.match import Query
 from infocons_dist.solid.detect.problem import SolidProblem
-from infocons_dist.solid.geometry.camera import Orthographic, Pinhole, Rig
+from infocons_dist.solid.geometry.camera import Camera, Orthographic, Rig
 from infocons_dist.solid.model.solid import Solid
 from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.model.visibility import edges_in_sight, in_sight
@@ -42,7 +42,7 @@ class SceneFeatures(NamedTuple):
 
 class SolidFamily:
     pose_fields: tuple[str, ...] = SolidPose._fields
-    matrix_shape = (3, 4)
+    matrix_columns = 4
 
     def __init__(self, solids: Sequence[Solid], space: RigidSpace, log_priors: Doubles, learned: Arrays) -> None:
         for model in solids:
@@ -70,8 +70,17 @@ class SolidFamily:
         return SceneFeatures(used, from_images)
 
     def problem(self, scene: SceneFeatures, query: Query) -> SolidProblem:
+        if query.region and (size := scene.features[0].size or self._space.cameras[0].size):
+            query.region.check_scene(*size)
         prepared_models = self._prepared_for(scene.from_images)
         return SolidProblem(prepared_models, self._space, self._log_priors, partial(self._views, scene), query)
+
+    def searched_sizes(self) -> str:
+        camera, radii = self._space.cameras[0], [prepared.solid.radius for prepared in self._prepared_models]
+        near, far = self._space.distance or (self._orthographic_distance, self._orthographic_distance)
+        least, most = (2 * self._focal(camera) * ratio for ratio in (min(radii) / far, max(radii) / near))
+        sizes = f"objects about {least:.0f} to {most:.0f} pixels across"
+        return f"{sizes}, at distances of {near:g} to {far:g}" if self._space.distance else sizes
 
     def outline(self, model: int, matrix: Doubles, view: int = 0) -> list[Doubles]:
         """The edges in sight, each drawn there and back; for a model without edges, a diamond on each point."""
@@ -115,15 +124,11 @@ class SolidFamily:
     def _views(self, scene: SceneFeatures) -> list[View]:
         space = self._space
         noises = (space.noise,) if space.noise else IMAGE_NOISES if scene.from_images else (1.0,)
-        return [
-            View(
-                features,
-                camera,
-                camera.focal if isinstance(camera, Pinhole) else camera.scale * self._orthographic_distance,
-                noises,
-            )
-            for features, camera in zip(scene.features, space.cameras, strict=True)
-        ]
+        pairs = zip(scene.features, space.cameras, strict=True)
+        return [View(features, camera, self._focal(camera), noises) for features, camera in pairs]
+
+    def _focal(self, camera: Camera) -> float:
+        return camera.scale * self._orthographic_distance if isinstance(camera, Orthographic) else camera.focal
 
 
 def _is_several(scene: Any) -> bool:

@@ -1,6 +1,7 @@
 import json
 import os
 import pty
+import re
 import shutil
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from infocons_dist.distributed import progress
 from infocons_dist.files.locations import locate
 
 FIND = ("find", "scenes", "--model", "models", "--false-alarms", "1e-10")  # so that chance plays no part
+CROP = ("--crop", "0", "0", "16", "16")
 
 pytestmark = pytest.mark.usefixtures("truth")
 
@@ -46,6 +48,21 @@ def test_json_lines_are_the_datasets_rows(infocons):
 
 def test_no_match_is_no_failure(infocons):
     assert infocons("find", "scenes/empty.png", *FIND[2:])[:2] == (0, "")
+
+
+def test_an_empty_scene_gets_its_best_candidate_and_the_option_that_reports_it(infocons):
+    call = ("find", "scenes/empty.png", *FIND[2:], "--json")
+    err = infocons(*call).err
+    assert re.search(r"Searched for objects \d+ to \d+ pixels wide", err)
+    label, score, options = re.search(r"candidate is '(.*)' at .* score (\S+) .*; (.*) would report it", err).groups()
+    best = rows_in(infocons(*call, *options.split()))[0]
+    assert (best["label"], f"{best['score']:.3f}") == (label, score)
+
+
+def test_a_template_is_cut_from_a_reference_image(infocons):
+    call = ("find", "scenes/day/a.png", "--model", "scenes/day/a.png", "--crop", "30", "20", "90", "80", "--json")
+    best = rows_in(infocons(*call))[0]
+    assert [best[side] for side in ("left", "top", "right", "bottom")] == pytest.approx([30, 20, 90, 80], abs=0.6)
 
 
 @pytest.mark.parametrize(
@@ -152,11 +169,19 @@ def test_a_terminal_that_knows_only_ascii():
         ([*FIND, "--draw", "grey.png"], "grey.png"),
         ([*FIND, "--bop", "bop.csv"], "--bop is for solid"),
         ([*FIND, "--distance", "1", "2"], "--distance is for solid"),
+        ([*FIND, "--min-score", "nan"], "min_score"),
+        ([*FIND, "--region", "9", "0", "1", "5"], "is no box"),
+        ([*FIND, *CROP], "--model names 2 files"),
+        (["find", "scenes", "--model", "part.stl", *CROP], "this is a solid model"),
+        (["find", "scenes", "--model", "saved.zip", *CROP], "this is a saved finder"),
+        (["find", "scenes", "--model", "grey.png", *CROP, "--camera", "c.json"], "--crop is for flat"),
         (["search"], "search"),
     ],
 )
 def test_a_bad_call_gets_one_line(infocons, arguments, cause):
     Image.new("L", (20, 20), 128).save("grey.png")
+    Path("part.stl").touch()
+    Path("saved.zip").write_bytes(b"PK\3\4")
     code, out, err = infocons(*arguments)
     (line,) = err.splitlines()
     assert (code, out) == (2, "") and line.startswith("error: ") and cause in line

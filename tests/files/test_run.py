@@ -63,7 +63,7 @@ def test_four_readers_read_it_from_the_start_and_during_the_run(tmp_path):
         add(run, Outcome("two", [MATCH, MATCH]))
     assert counts() == {4}
     assert [row["status"] for row in read_rows(tmp_path)] == ["none", "error", "match", "match"]
-    assert json.loads((tmp_path / "run.json").read_text(), parse_constant=pytest.fail)["format_version"] == 1
+    assert json.loads((tmp_path / "run.json").read_text(), parse_constant=pytest.fail)["format_version"] == 2
 
 
 def test_commits_begin_often_and_a_day_makes_a_few_hundred_parts():
@@ -126,7 +126,7 @@ def test_a_writer_that_lost_its_lease_commits_nothing(bucket):
     [
         ("run.json", "{}", "not the record"),
         ("run.json", "notes", "not the record"),
-        ("run.json", '{"format": "infocons-dist dataset", "format_version": 2}', "format version 2"),
+        ("run.json", '{"format": "infocons-dist dataset", "format_version": 3}', "format version 3"),
         ("matches/mine.parquet", "data", "but no run.json"),
         ("", "a file", "it is a file"),
     ],

@@ -4,10 +4,13 @@ import json
 import shutil
 from pathlib import Path
 
+import duckdb
+import pandas as pd
+import polars as pl
 import pytest
 
 import infocons_dist as ic
-from infocons_dist.files.dataset import read_rows
+from infocons_dist.files.dataset import match_columns, read_rows
 
 
 @pytest.fixture(autouse=True, params=["0.1.0"])
@@ -40,3 +43,11 @@ def test_a_dataset_resumes_with_further_scenes():
     assert [{name: row[name] for name in before[0]} for row in after[: len(before)]] == before
     assert {row["scene"] for row in after[len(before) :]} == {"scenes/2.jpg"}
     assert after[len(before)]["label"] == expected_of("flat")["label"]
+
+
+def test_plain_readers_get_every_column_of_a_resumed_dataset():
+    finder = ic.Finder.load("flat.finder")
+    ic.Cluster(workers=0).sweep(finder, "scenes", "run", max_matches=3)
+    shape = len(list(read_rows("run"))), len(match_columns(finder.pose_fields))
+    assert duckdb.sql("select * from 'run/matches/*.parquet'").df().shape == shape
+    assert pd.read_parquet("run/matches").shape == pl.read_parquet("run/matches").shape == shape

@@ -8,6 +8,7 @@ import math
 import threading
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import NamedTuple
 
 from infocons_dist.arrays import Doubles
@@ -65,7 +66,7 @@ class SolidProblem:
             "second look", [cell for maximum in maxima for cell in schedule.second_look(maximum.features)]
         )
         ranked = self._ranked(found)
-        return [self._match(ranked, verdict) for verdict in ranked.verdicts(self._query)]
+        return [self._match(ranked, verdict) for verdict in self._verdicts(ranked, self._query)]
 
     def run(self, cell: Cell) -> CellResult:
         """The maxima of one cell that explain at least two features."""
@@ -89,13 +90,29 @@ class SolidProblem:
         false_alarms = min(
             self._query.false_alarms, STOP_FALSE_ALARMS_LINES if schedule.has_lines else STOP_FALSE_ALARMS
         )
-        return len(ranked.verdicts(Query(most, false_alarms))) == most
+        return len(self._verdicts(ranked, replace(self._query, false_alarms=false_alarms))) == most
 
     def _second_look_maxima(self, ranked: RankedMaxima) -> list[LocalMaximum]:
         """The maxima that get a second look: those that might become significant, or else the best one."""
         most = min((self._query.max_matches or MAX_SECOND_LOOKS) + 1, MAX_SECOND_LOOKS)
-        verdicts = ranked.verdicts(Query(most, SECOND_LOOK_FALSE_ALARMS)) or ranked.verdicts(Query(1, math.inf))
+        query = replace(self._query, max_matches=most, false_alarms=SECOND_LOOK_FALSE_ALARMS)
+        any_score = replace(query, min_score=None)  # a second look can raise a score
+        verdicts = list(dict.fromkeys(self._verdicts(ranked, query) + self._verdicts(ranked, any_score)))[:most]
+        verdicts = verdicts or self._verdicts(ranked, replace(any_score, max_matches=1, false_alarms=math.inf))
         return [ranked.maxima[verdict.winner] for verdict in verdicts]
+
+    def _verdicts(self, ranked: RankedMaxima, query: Query) -> list[Verdict]:
+        """The maxima to report. Only those with the query's score, and in its region, count towards `max_matches`."""
+        significant = ranked.verdicts(Query(false_alarms=query.false_alarms))
+        wanted = (verdict for verdict in significant if self._is_wanted(ranked, verdict.winner, query))
+        return list(islice(wanted, query.max_matches))
+
+    def _is_wanted(self, ranked: RankedMaxima, index: int, query: Query) -> bool:
+        maximum, solid = ranked.maxima[index], self._prepared_models[ranked.classes[index]].solid
+        if query.min_score is not None and maximum.score < query.min_score:
+            return False
+        centre = solid.radius * maximum.pose[None, :, 3]
+        return not query.region or bool(query.region.contains(self._space.cameras[0].project(centre))[0])
 
     def _match(self, ranked: RankedMaxima, verdict: Verdict) -> Match:
         winner, rival = verdict
