@@ -148,6 +148,13 @@ class Finder:
     def pose_fields(self) -> tuple[str, ...]:
         return self._family.pose_fields
 
+    @property
+    def vector_width(self) -> int:
+        """How many numbers the kernels take at once in this process. Another width may round differently."""
+        from infocons_dist.compiled.simd_float import LANES
+
+        return LANES
+
     @cached_property
     def description(self) -> dict[str, Any]:
         """All that decides the results, as JSON data. Finders that agree on it find the same."""

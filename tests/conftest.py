@@ -1,4 +1,5 @@
 import os
+import subprocess
 import uuid
 
 import pytest
@@ -27,3 +28,11 @@ def bucket(s3_endpoint, monkeypatch):
     name = uuid.uuid4().hex
     S3FileSystem(endpoint_override=s3_endpoint, region="us-east-1", allow_bucket_creation=True).create_dir(name)
     return f"s3://{name}"
+
+
+@pytest.fixture(scope="session")
+def namespaces():
+    probe = "unshare --net --pid --fork --mount-proc ip link add name probe type veth peer name other"
+    tried = subprocess.run(probe, shell=True, capture_output=True, text=True)
+    if tried.returncode:
+        pytest.skip(f"network namespaces need Linux, root and iproute2: {tried.stderr.strip()}")

@@ -171,7 +171,8 @@ def test_the_table_is_a_sweeps_dataset(finder, scene, tmp_path):
     Image.fromarray(scene).save(path := str(tmp_path / "scene.png"))
     ic.Cluster(workers=0).sweep(finder, [path], tmp_path / "run")
     dataset = pq.read_table(tmp_path / "run/matches")
-    assert finder.table(finder.find(scene), path).drop("seconds").to_pylist() == dataset.drop("seconds").to_pylist()
+    of_a_sweep = ["seconds", "version", "vector_width", "path", "stamp", "digest"]
+    assert finder.table(finder.find(scene), path).drop(of_a_sweep).to_pylist() == dataset.drop(of_a_sweep).to_pylist()
     assert finder.table([]).num_rows == 0 and finder.table([]).column_names == dataset.column_names
 
 

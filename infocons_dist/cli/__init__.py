@@ -4,8 +4,10 @@ import atexit
 import gc
 import io
 import logging
+import signal
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -18,8 +20,10 @@ from infocons_dist.cli.learn import learn
 from infocons_dist.cli.speedup import speedup
 from infocons_dist.cli.terminal import showing_messages
 from infocons_dist.errors import InputError
+from infocons_dist.stopping import Terminated, Unfinished, stopping_on_signals
 
 BAD_CALL = 2
+UNFINISHED = 3
 
 app = typer.Typer(
     help="Find known objects in images: which they are, where, how precisely and how surely.",
@@ -56,15 +60,33 @@ def main(arguments: Sequence[str] | None = None) -> int:
         gc.set_threshold(100_000)  # imports and rows are many objects and no garbage; by default each is scanned often
         atexit.register(gc.freeze)  # collecting Numba's objects at exit takes a quarter of a small search's time
     with showing_messages():
-        try:
-            return int(app(list(arguments) or ["--help"], prog_name="infocons", standalone_mode=False) or 0)
-        except typer.TyperException as error:
-            cause = error.format_message()
-        except InputError as error:
-            cause = str(error)
-        except MemoryError:
-            cause = "too little memory; try fewer or smaller models, or a narrower space"
-        except OSError as error:  # a full disk, or a folder that cannot be written
-            cause = f"{error.filename}: {error.strerror}" if error.filename else str(error)
-        logging.getLogger(__name__).error("%s", cause)
-    return BAD_CALL
+        code, cause = _run(list(arguments) or ["--help"])
+        if cause:
+            with suppress(OSError):  # after SIGHUP there may be no terminal
+                logging.getLogger(__name__).error("%s", cause)
+    return code
+
+
+def _run(arguments: list[str]) -> tuple[int, str | None]:
+    """The exit code, and the line that explains it."""
+    try:
+        with stopping_on_signals():
+            return int(app(arguments, prog_name="infocons", standalone_mode=False) or 0), None
+    except (KeyboardInterrupt, Terminated) as stop:
+        number = signal.Signals(stop.args[0] - 128) if isinstance(stop, Terminated) else signal.SIGINT
+        advice = "; the same command resumes the run" if arguments[0] == "find" and _has_out(arguments) else ""
+        return 128 + number, f"stopped by {number.name} before the end{advice}"
+    except Unfinished as error:
+        return UNFINISHED, str(error)
+    except typer.TyperException as error:
+        return BAD_CALL, error.format_message()
+    except InputError as error:
+        return BAD_CALL, str(error)
+    except MemoryError:
+        return BAD_CALL, "too little memory; try fewer or smaller models, or a narrower space"
+    except OSError as error:  # a full disk, or a folder that cannot be written
+        return BAD_CALL, f"{error.filename}: {error.strerror}" if error.filename else str(error)
+
+
+def _has_out(arguments: Sequence[str]) -> bool:
+    return any(argument.partition("=")[0] == "--out" for argument in arguments)

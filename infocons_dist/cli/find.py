@@ -2,6 +2,8 @@
 
 import logging
 import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -9,10 +11,10 @@ from typer import Option
 
 from infocons_dist.cli import options
 from infocons_dist.report.text import counted
+from infocons_dist.stopping import Unfinished
 
 if TYPE_CHECKING:
-    from infocons_dist.distributed.sweep import Summary
-    from infocons_dist.files.scene_refs import SceneRef
+    from infocons_dist.distributed.sweep import Summary, Sweep
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,9 @@ def find(
     from infocons_dist.cli import loading, near_misses
     from infocons_dist.cli.results import Results
     from infocons_dist.distributed.cluster import Cluster
+    from infocons_dist.distributed.sweep import Sweep
     from infocons_dist.errors import InputError
+    from infocons_dist.files.outputs import make_folder, make_parent
     from infocons_dist.finder import Finder
     from infocons_dist.search.match import Query
 
@@ -50,13 +54,19 @@ def find(
     arguments = loading.finder_arguments(models, bounds)
     if bop is not None and not arguments.space.has_rigid_poses:
         raise InputError(f"--bop is for solid models, and these are {arguments.space.kind}")
-    scenes = _without_overlays(loading.list_scenes_for(arguments.space, sources), draw)
+    scenes = loading.list_scenes_for(arguments.space, sources)
     finder = Finder(*arguments)
-    results = Results(finder, scenes, out, as_json, draw, bop)
-    earlier = results.done_earlier(retry_failed)
-    with Cluster(**_placement(workers, address, len(scenes) - len(earlier))) as cluster:
-        summary = cluster.run_sweep(finder, scenes, query, out, retry_failed, results.add)
-    results.finish(earlier)
+    for path, make in ((draw, make_folder), (bop, make_parent)):  # before the dataset is touched
+        if path is not None:
+            make(path)
+    with (
+        Sweep(finder, query, scenes, out, retry_failed) as sweep,
+        closing(Results(finder, sweep.scenes, out, as_json, draw, bop)) as results,
+    ):
+        with Cluster(**_placement(workers, address, len(sweep.to_do))) as cluster, _unfinished_on_failure(sweep):
+            summary = sweep.run(cluster.search_each, results.add, progress=True)
+        with _unfinished_on_failure(sweep):
+            results.finish(sweep.earlier)
     if len(scenes) <= near_misses.MAX_SCENES_IN_RUN:
         near_misses.explain(finder, query, results.without_matches())
     log.info("%s", _account(summary, time.perf_counter() - began, out))
@@ -64,13 +74,17 @@ def find(
         raise typer.Exit(SOME_FAILED)
 
 
-def _without_overlays(scenes: list["SceneRef"], draw: str | None) -> list["SceneRef"]:
-    """The scenes without the overlays that an earlier run drew into `draw`, unless there are no others."""
-    if draw is None:
-        return scenes
-    from infocons_dist.report.overlay import is_overlay
+@contextmanager
+def _unfinished_on_failure(sweep: "Sweep") -> Iterator[None]:
+    """Turns any error into `Unfinished`. Python would exit with 1, which says that all other scenes are done."""
+    from infocons_dist.distributed.sweep import cause_of
 
-    return [scene for scene in scenes if not is_overlay(scene, draw)] or scenes
+    try:
+        yield
+    except Unfinished:
+        raise
+    except Exception as error:
+        raise sweep.unfinished(cause_of(error)) from error
 
 
 def _placement(workers: int | None, address: str | None, scenes: int) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from infocons_dist.families import (
     family_for_options,
 )
 from infocons_dist.files.saved import is_saved
-from infocons_dist.files.scene_refs import SceneRef, scene_ref
+from infocons_dist.files.scene_refs import SceneRef, distinct
 from infocons_dist.files.scenes import IMAGES, FileType, SceneList, list_scenes
 from infocons_dist.finder import FinderArguments, check_count, read_arguments, scenes_for
 from infocons_dist.report.text import counted
@@ -101,7 +101,7 @@ def list_files(sources: Sequence[str], purpose: str, types: Sequence[FileType] =
 
 
 def list_scenes_for(space: Space, sources: Sequence[str]) -> list[SceneRef]:
-    return list(map(scene_ref, _announced(scenes_for(space, sources), "scenes")))
+    return distinct(_announced(scenes_for(space, sources), "scenes"))
 
 
 def _announced(listed: SceneList, purpose: str) -> list[Any]:

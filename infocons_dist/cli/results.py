@@ -3,14 +3,14 @@
 import heapq
 import logging
 import posixpath
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from infocons_dist.cli.terminal import number, print_json, print_table
 from infocons_dist.files.dataset import Outcome, Row, as_text, read_rows, rows_of
-from infocons_dist.files.outputs import make_parent, write_new
+from infocons_dist.files.outputs import write_new
 from infocons_dist.files.scene_refs import SceneRef
 from infocons_dist.report.bop import bop_csv
 from infocons_dist.report.overlay import Mark, Overlays
@@ -28,23 +28,21 @@ class Results:
     def __init__(
         self,
         finder: "Finder",
-        scenes: Sequence[SceneRef],
+        scenes: Mapping[str, SceneRef],  # by their names in the results
         out: str | None,
         as_json: bool,
         draw: str | None,
         bop: str | None,
     ):
         self._finder, self._out, self._as_json, self._bop = finder, out, as_json, bop
-        self._scenes = {scene.key: scene for scene in scenes}
-        self._overlays = None if draw is None else Overlays(draw, finder, scenes)
+        self._scenes = scenes
+        self._overlays = None if draw is None else Overlays(draw, finder, scenes.values())
         self._rows: list[Row] = []
         self._empty: set[str] = set()
-        if bop is not None:
-            make_parent(bop)
 
-    def done_earlier(self, retry_failed: bool) -> set[str]:
-        rows = read_rows(self._out, ["scene", "status"]) if self._out else ()
-        return {row["scene"] for row in rows if not (retry_failed and row["status"] == "error")} & self._scenes.keys()
+    def close(self) -> None:
+        if self._overlays:
+            self._overlays.close()
 
     def add(self, outcome: Outcome) -> None:
         rows = rows_of(outcome, self._finder.pose_fields)

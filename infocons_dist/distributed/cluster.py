@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from infocons_dist.distributed.runtime.jobs import ClusterError, FinderLike, Job
-from infocons_dist.distributed.sweep import OnScene, Summary, outcome_of, scene_by_scene, scene_job, sweep
+from infocons_dist.distributed.sweep import OnScene, Summary, Sweep, outcome_of, scene_by_scene, scene_job
 from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location
 from infocons_dist.files.scene_refs import SceneRef, opened
@@ -125,15 +125,18 @@ class Cluster:
 
         def solve() -> list["Maximum"]:
             if self.coordinator:
-                return self.coordinator.solve(problem, _job_of(problem.run))
+                return self.coordinator.solve(problem, _job_of(problem.run, is_repeatable=True))
             return solve_here(problem, threads=1)  # a user's function need not be safe for threads
 
         return solve() if out is None else recorded(problem, solve, out)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
-        """`[function(item) for item in items]`, for independent work such as learning one class each."""
+        """`[function(item) for item in items]`, for independent work such as learning one class each.
+
+        An item is started again only if its worker dies before it has answered.
+        """
         if self.coordinator:
-            return self.coordinator.gather(_job_of(function), list(items))
+            return self.coordinator.gather(_job_of(function, is_repeatable=False), list(items))
         return list(map(function, items))
 
     def run_sweep(
@@ -147,23 +150,31 @@ class Cluster:
         progress: bool = True,
     ) -> Summary:
         """What `sweep` returns, for a caller that holds a `Query`."""
-        search = partial(self._search_each, finder, query)
-        return sweep(search, finder, query, scenes, out, retry_failed, on_scene, progress)
+        with Sweep(finder, query, scenes, out, retry_failed) as sweep:
+            return sweep.run(self.search_each, on_scene, progress)
 
     def run_search(self, finder: FinderLike, scene: Any, query: Query) -> list[Match]:
         """What `find` returns, for a caller that holds a `Query`."""
-        scene = finder.read(opened(scene))
-        problem = finder.problem(scene, query)
-        if self.coordinator:
-            return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene, query)))
-        return solve_here(problem)
+        return self._search(finder, query, scene, set())
 
-    def _search_each(self, finder: FinderLike, query: Query, scenes: Sequence[SceneRef], on_scene: OnScene) -> None:
+    def search_each(self, finder: FinderLike, query: Query, scenes: Sequence[SceneRef], on_scene: OnScene) -> None:
+        """Searches the scenes, and reports each one's outcome. `Sweep.run` takes it."""
         if self.coordinator and len(scenes) >= self.workers:
             scene_by_scene(self.coordinator, scene_job(finder, query), scenes, on_scene)
             return
         for scene in scenes:
-            on_scene(outcome_of(scene.name, partial(self.run_search, finder, scene, query)))
+            on_scene(outcome_of(finder, scene, partial(self._search, finder, query)))
+
+    def _search(self, finder: FinderLike, query: Query, scene: Any, vector_widths: set[int]) -> list[Match]:
+        def unwrap(reply: tuple[int, Any]) -> Any:
+            vector_widths.add(reply[0])
+            return reply[1]
+
+        scene = finder.read(opened(scene))
+        problem = finder.problem(scene, query)
+        if self.coordinator:
+            return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene, query)), unwrap)
+        return solve_here(problem)
 
 
 def _start(stack: ExitStack, workers: int | None, address: str | None, patience: float) -> "Coordinator":
@@ -177,14 +188,12 @@ def _start(stack: ExitStack, workers: int | None, address: str | None, patience:
     return stack.enter_context(closing(Coordinator(workers, patience)))
 
 
-def _job_of(function: Callable[[Any], Any]) -> Job:
-    """The job that calls `function`. It is not sent as the model, which workers keep, since its data may change."""
-    return Job(_itself, None, (function,))
+def _job_of(function: Callable[[Any], Any], is_repeatable: bool) -> Job:
+    from infocons_dist.distributed.runtime.user_code import job_of  # it imports Ray
+
+    return job_of(function, is_repeatable)
 
 
-def _itself(_: None, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    return function
-
-
-def _cell_runner(finder: FinderLike, scene: Any, query: Query) -> Callable[[Any], Any]:
-    return finder.problem(scene, query).run
+def _cell_runner(finder: FinderLike, scene: Any, query: Query) -> Callable[[Any], tuple[int, Any]]:
+    run, width = finder.problem(scene, query).run, finder.vector_width
+    return lambda task: (width, run(task))

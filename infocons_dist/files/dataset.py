@@ -34,6 +34,7 @@ class Outcome:
     matches: Sequence[Match] = ()
     error: str | None = None
     seconds: float | None = None
+    origin: Row | None = None  # the columns that say which file was searched, and by what
 
 
 def columns_of(answer: dict[str, str]) -> dict[str, str]:
@@ -58,7 +59,7 @@ def schema_of(columns: dict[str, str]) -> "pa.Schema":
 
 def rows_of(outcome: Outcome, pose_fields: Sequence[str]) -> list[Row]:
     """A row for each match, or one row that reports no match or an error. Each has every column."""
-    blank = dict.fromkeys(match_columns(pose_fields))
+    blank = dict.fromkeys(match_columns(pose_fields)) | (outcome.origin or {})
     answers = [_match_fields(match) for match in outcome.matches]
     return [blank | row for row in ranked_rows(outcome.scene, answers, outcome.error, outcome.seconds)]
 
@@ -112,8 +113,8 @@ def read_rows(out: Location, columns: Sequence[str] | None = None) -> Iterator[R
     Of `columns`, those that the dataset lacks are left out.
     """
     store = Store(out)
-    for part in list_parts(store):
-        table = store.read_table(part, columns)
+    for part in store.patiently(list_parts, store):
+        table = store.patiently(store.read_table, part, columns)
         for batch in table.to_batches(_ROWS_AT_ONCE):
             yield from batch.to_pylist()
 

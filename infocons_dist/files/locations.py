@@ -2,21 +2,28 @@
 
 import os
 import re
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
 from infocons_dist.errors import InputError
+from infocons_dist.files.outages import is_of_one_file, patiently
 
 if TYPE_CHECKING:
-    from pyarrow.fs import FileSystem
+    from pyarrow.fs import FileInfo, FileSystem
 
 Location = str | os.PathLike[str]
 
 SCHEMES = ("s3", "gs")
+_ANONYMOUS = "anonymous@"
+_WORTH_A_LISTING = 100  # files in one folder
+_REQUESTS_AT_ONCE = 16
 # Keys are literal, as in `aws s3 cp`: only a final ?name=value holds PyArrow's options.
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://(.*?)(\?\w+=.*)?", re.DOTALL)
 
@@ -25,19 +32,28 @@ class Uri(NamedTuple):
     scheme: str
     path: str  # bucket/key
     options: str
+    user: str = ""  # "anonymous@", for a public bucket
 
     def __str__(self) -> str:
-        return f"{self.scheme}://{self.path}{self.options}"
+        return f"{self.scheme}://{self.user}{self.path}{self.options}"
+
+    @property
+    def bucket(self) -> "Uri":
+        return self._replace(path=self.path.partition("/")[0])
+
+    @property
+    def endpoint(self) -> str:
+        return dict(parse_qsl(self.options[1:])).get("endpoint_override", "")
 
 
 @dataclass(frozen=True)
 class SentFile:
-    """A local file of the driver's as a worker gets it. Every reader takes it as a path, through `read_bytes`."""
+    """A file as it is sent to a worker, or once it is read. Every reader takes it as a path, through `read_bytes`."""
 
     name: str  # as the user gave it, for messages
     path: str  # absolute, since a worker has another current directory
-    stamp: tuple[int, ...] | None = None  # if it is to be read from the disk: tells it from another node's file
-    content: bytes | InputError | None = None  # otherwise: its bytes, or why the driver could not read them
+    stamp: str | None = None  # tells it from a later version, and from another node's file
+    content: bytes | InputError | None = None  # its bytes, or why they could not be read; None until then
 
     def __fspath__(self) -> str:
         return self.path
@@ -59,7 +75,12 @@ def parse_uri(location: Location) -> Uri | None:
         raise InputError(f"a {uri.scheme}:// address holds a password; give credentials in the environment")
     if uri.scheme not in SCHEMES:
         raise InputError(f"{location}: only local paths, s3:// and gs:// are supported")
-    return uri
+    return uri._replace(path=uri.path.removeprefix(_ANONYMOUS), user=_ANONYMOUS * uri.path.startswith(_ANONYMOUS))
+
+
+def bucket_of(location: Location) -> str | None:
+    """The URI of the bucket that holds `location`; None for a local path."""
+    return str(uri.bucket) if (uri := parse_uri(location)) else None
 
 
 def locate(location: Location) -> tuple["FileSystem", str]:
@@ -70,28 +91,86 @@ def locate(location: Location) -> tuple["FileSystem", str]:
         return LocalFileSystem(), Path(location).absolute().as_posix()
     settings = frozenset(item for item in os.environ.items() if item[0].startswith(("AWS_", "GOOGLE_")))
     with named_errors(location):
-        return _store(str(uri._replace(path=uri.path.partition("/")[0])), settings), uri.path
+        return _store(uri.bucket, settings), uri.path
 
 
 @lru_cache(maxsize=16)
-def _store(bucket: str, settings: object) -> "FileSystem":
-    """The bucket's file system. Connecting takes a round trip, so it is opened once for the same `settings`."""
-    from pyarrow.fs import FileSystem
+def _store(bucket: Uri, settings: object) -> "FileSystem":
+    """The bucket's file system. Connecting takes a round trip, so it is opened once for the same `settings`.
 
-    return FileSystem.from_uri(bucket)[0]
+    Its own retries are cut short. They are silent and deaf to Ctrl-C, and `patiently` makes better ones.
+    """
+    from pyarrow import fs
+
+    if bucket.scheme == "gs":
+        options = {"retry_limit_seconds": "1"} | dict(parse_qsl(bucket.options[1:]))
+        return fs.FileSystem.from_uri(str(bucket._replace(options=f"?{urlencode(options)}")))[0]
+    (options,) = fs.FileSystem.from_uri(str(bucket._replace(user="")))[0].__reduce__()[1]  # a URI cannot set retries
+    once = fs.AwsStandardS3RetryStrategy(max_attempts=1)
+    return fs.S3FileSystem(**options | {"anonymous": bool(bucket.user), "retry_strategy": once})
 
 
-def read_bytes(location: Location) -> bytes:
+def read_bytes(location: Location, patience: float | None = None) -> bytes:
+    """The file's content. An outage of its store is waited out, for `patience` seconds if that is given."""
     if isinstance(location, SentFile) and location.content is not None:
         if isinstance(location.content, InputError):
             raise location.content
         return location.content
+    return patiently(partial(_read, location), bucket_of(location), patience)
+
+
+def _read(location: Location) -> bytes:
     with named_errors(location):
         if not is_remote(location):
             return Path(location).read_bytes()
-        store, path = locate(location)
-        with store.open_input_stream(path, compression=None) as stream:
-            return bytes(stream.read())
+        return read_whole(*locate(location))
+
+
+def read_whole(store: "FileSystem", path: str) -> bytes:
+    """A file's content, in one download.
+
+    A stream from S3 makes a request for each 256 KB. A seekable file from GCS holds the GIL while it connects.
+    """
+    is_google = store.type_name == "gcs"
+    with store.open_input_stream(path, compression=None) if is_google else store.open_input_file(path) as file:
+        return bytes(file.read())
+
+
+def remote_statuses(uris: Sequence[str], patience: float | None = None) -> dict[str, "FileInfo | None"]:
+    """The size and time of each object; None if it is missing or forbidden."""
+    folders = defaultdict(list)
+    for name in uris:
+        uri = parse_uri(name)
+        assert uri
+        folders[str(uri._replace(path=uri.path.rpartition("/")[0]))].append(name)
+    groups = [(folder, names) for folder, names in folders.items() if len(names) >= _WORTH_A_LISTING]
+    groups += [(name, [name]) for names in folders.values() if len(names) < _WORTH_A_LISTING for name in names]
+
+    def ask(group: tuple[str, list[str]]) -> dict[str, "FileInfo | None"]:
+        return patiently(partial(_statuses, *group), bucket_of(group[0]), patience)
+
+    if len(groups) == 1:
+        return ask(groups[0])
+    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+        return {name: status for some in pool.map(ask, groups) for name, status in some.items()}
+
+
+def _statuses(place: str, names: Sequence[str]) -> dict[str, "FileInfo | None"]:
+    """The statuses of one object, or of several in the folder `place`."""
+    from pyarrow.fs import FileSelector
+
+    try:
+        with named_errors(place):
+            store, path = locate(place)
+            listed = store.get_file_info(FileSelector(path, allow_not_found=True) if len(names) > 1 else [path])
+    except InputError as error:
+        if not is_of_one_file(error):
+            raise
+        if len(names) > 1:  # reading may be allowed where listing is not
+            return {name: _statuses(name, [name])[name] for name in names}
+        listed = []
+    files = {file.base_name: file for file in listed if file.is_file}
+    return {name: files.get(name_of(name)) for name in names}
 
 
 def name_of(location: Location) -> str:
@@ -107,7 +186,14 @@ def named_errors(location: Location) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except (OSError, ValueError) as error:
-        number = getattr(error, "errno", None)
-        cause = os.strerror(number) if number else " ".join(str(error).split())
-        raise InputError(f"{location}: {cause}") from error
+    except Exception as error:
+        if not isinstance(error, OSError | ValueError) and not type(error).__module__.startswith("pyarrow"):
+            raise
+        raise InputError(f"{location}: {_cause(error)}") from error
+
+
+def _cause(error: Exception) -> str:
+    if "OAuth2 access token" in str(error):
+        return "no valid Google credentials; set GOOGLE_APPLICATION_CREDENTIALS, or write gs://anonymous@BUCKET"
+    number = getattr(error, "errno", None)
+    return os.strerror(number) if number else " ".join(str(error).partition(" error_info=")[0].split())

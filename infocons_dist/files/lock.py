@@ -1,6 +1,5 @@
 """One writer a run: a file lock on a disk, an expiring lease on an object store."""
 
-import fcntl
 import logging
 import os
 import random
@@ -10,6 +9,8 @@ import time
 import uuid
 from pathlib import Path
 from typing import Protocol
+
+import filelock
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.locations import named_errors
@@ -47,19 +48,17 @@ class FileLock:
         path = Path(store.path("run.lock"))
         with named_errors(store.location):
             path.parent.mkdir(parents=True, exist_ok=True)
-            self._file = path.open("a")
+            self._lock = filelock.FileLock(path, thread_local=False)
             try:
-                fcntl.flock(self._file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                self._file.close()
+                self._lock.acquire(blocking=False)
+            except filelock.Timeout:
                 raise _taken(store) from None
 
     def renew(self) -> None:
         pass
 
     def release(self) -> None:
-        fcntl.flock(self._file, fcntl.LOCK_UN)  # a forked child would hold it past `close`
-        self._file.close()
+        self._lock.release()
 
 
 class Lease:
@@ -75,8 +74,8 @@ class Lease:
         self._store = store
         self._name = f"{_LEASES}/{uuid.uuid4().hex}.lease"
         first_seen: dict[str, float] = {}
-        while rivals := self._claim():
-            self.release()
+        while rivals := store.patiently(self._claim):
+            store.patiently(self.release)
             if not first_seen:
                 log.warning("%s: waiting up to %.0f s for another writer's lease to end", store.location, LEASE_SECONDS)
             if any(first_seen.setdefault(name, stamp) != stamp for name, stamp in rivals.items()):
@@ -95,8 +94,9 @@ class Lease:
         self._store.delete(self._name)
 
     def _write(self) -> None:
-        self._renewed = time.time()
+        began = time.time()
         self._store.write(self._name, f"process {os.getpid()} on {socket.gethostname()}\n".encode())
+        self._renewed = began
 
     def _claim(self) -> dict[str, float]:
         """Writes this lease and deletes expired ones. Returns the time stamps of the others."""

@@ -1,7 +1,13 @@
-"""Pictures and other small results on the local disk. Only `write_whole` takes the place of a file that is there."""
+"""Pictures and other small results on the local disk. Each appears whole or not at all.
 
+Only `write_whole` takes the place of a file that is there.
+"""
+
+import os
 import uuid
-from itertools import count
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, count
 from pathlib import Path
 
 from infocons_dist.errors import InputError
@@ -26,27 +32,38 @@ def make_parent(path: Location) -> None:
 def write_new(path: Path, content: bytes) -> Path:
     """Writes to `path` or, if that is taken, to name-2, name-3 and so on. Returns the one that it used."""
     make_folder(path.parent)
-    free = path
-    for copy in count(2):
-        with named_errors(free):
-            try:
-                with free.open("xb") as file:
-                    file.write(content)
+    with _draft_for(path, content) as draft:
+        for free in chain([path], (path.with_stem(f"{path.stem}-{copy}") for copy in count(2))):
+            if _give_name(draft, free) or (free.is_file() and free.read_bytes() == content):  # the same command again
                 break
-            except FileExistsError:
-                if free.is_file() and free.read_bytes() == content:  # the same command again
-                    break
-        free = path.with_stem(f"{path.stem}-{copy}")
     return free
 
 
 def write_whole(path: Location, content: bytes) -> None:
     """Makes or replaces the file in one step, so that a failure leaves the old one."""
     make_parent(path)
+    with _draft_for(path, content) as draft:
+        draft.replace(path)
+
+
+@contextmanager
+def _draft_for(path: Location, content: bytes) -> Iterator[Path]:
+    """A hidden file beside `path` that holds all the content."""
     draft = Path(path).parent / f".infocons-{uuid.uuid4().hex}.draft"
     with named_errors(path):
         try:
             draft.write_bytes(content)
-            draft.replace(path)
+            yield draft
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _give_name(draft: Path, path: Path) -> bool:
+    """Gives the draft that name, unless it is taken. Returns whether it did."""
+    try:
+        path.hardlink_to(draft)
+    except OSError:  # it is taken, or the file system has no links
+        if os.path.lexists(path):
+            return False
+        draft.rename(path)
+    return True

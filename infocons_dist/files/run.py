@@ -6,11 +6,14 @@ The parts are the checkpoint. Each holds whole scenes and appears in one step, s
 import json
 import logging
 import math
+import os
 import threading
 import time
 import uuid
-from collections.abc import Collection, Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -18,9 +21,12 @@ import pyarrow as pa
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import PARTS, Row, list_parts, schema_of
-from infocons_dist.files.locations import Location, is_remote
+from infocons_dist.files.locations import Location
 from infocons_dist.files.lock import RENEW_SECONDS, lock
+from infocons_dist.files.resuming import Plan, Record, plan, sources_in_format_1
+from infocons_dist.files.scene_refs import SceneRef, Source
 from infocons_dist.files.store import Store
+from infocons_dist.stopping import Unfinished
 
 log = logging.getLogger(__name__)
 
@@ -28,6 +34,7 @@ FORMAT = "infocons-dist dataset"
 FORMAT_VERSION = 2
 _RECORD = "run.json"
 _TICK_SECONDS = 0.25
+_RELEASE_SECONDS = 5.0
 _LOOSE_ROWS = 500  # as dicts, rows take ten times the memory
 _MAX_BYTES = 32 << 20
 
@@ -47,59 +54,74 @@ class Run:
         self._store = Store(out)
         self._settings = _as_json(settings)
         self._schema = schema_of(columns)
+        self._scenes: deque[Sequence[Row]] = deque()  # added, and not yet taken by the committing thread
         self._rows: list[Row] = []
         self._batches: list[pa.RecordBatch] = []
-        self._buffer_guard = threading.Lock()
         self._store_guard = threading.Lock()
-        self._closing = threading.Event()
+        self._closing, self._closed = threading.Event(), threading.Event()
         self._failure: Exception | None = None
 
     def __enter__(self) -> Self:
-        self._read_record()  # a folder that is refused stays untouched
+        self._store.patiently(self._read_record)  # a folder that is refused stays untouched
         with ExitStack() as stack:
             self._lock = lock(self._store)
-            stack.callback(self._lock.release)
+            stack.callback(self._release)
             self._create_or_resume()
-            self._committer = threading.Thread(target=self._keep_committing, name="infocons-commit", daemon=True)
-            self._committer.start()
+            stack.callback(self._closing.set)
+            threading.Thread(target=self._keep_committing, name="infocons-commit", daemon=True).start()
             stack.pop_all()
         return self
 
     def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
-        self._closing.set()
-        self._committer.join()
+        try:
+            self._close()
+        except KeyboardInterrupt:  # a signal during the last commit must not lose it; a second Ctrl-C may
+            self._close()
+            raise
         if kind is None:
             self.check()
+        elif self._failure and not issubclass(kind, Unfinished):
+            log.warning("%s; the last scenes were not committed", self._failure)
 
-    def resume(self, scenes: Collection[str], retry_failed: bool = False) -> dict[str, str]:
-        """The status of each scene that needs no more work. `scenes` holds their keys.
+    def resume(self, scenes: Sequence[SceneRef], retry_failed: bool = False) -> Plan:
+        """The plan for these scenes, which are distinct files.
 
-        To retry, the error rows are dropped first, a part at a time. A crash then leaves those scenes to be done, and
-        none twice.
+        The rows of those to be searched again are dropped first, a part at a time. A crash then leaves those scenes to
+        be done, and none twice.
         """
-        statuses: dict[str, str] = {}
-        for part in list_parts(self._store):
-            table = self._store.read_table(part, ["scene", "status"])
-            rows = list(zip(table["scene"].to_pylist(), table["status"].to_pylist(), strict=True))
-            keep = [not (retry_failed and status == "error" and scene in scenes) for scene, status in rows]
-            if not all(keep):
-                self._write(part, self._store.read_table(part).filter(keep).cast(self._schema))
-            statuses.update(row for row, kept in zip(rows, keep, strict=True) if kept and row[0] in scenes)
-        if self._moved_from and any(not (is_remote(scene) or Path(scene).is_absolute()) for scene in statuses):
-            log.warning("this run began in %s; scenes with the same relative path count as done", self._moved_from)
-        return statuses
+        records = {part: self._records_in(part) for part in self._store.patiently(list_parts, self._store)}
+        planned = plan(scenes, [record for some in records.values() for record in some], self._folders, retry_failed)
+        for part, some in records.items():
+            if any(record.name in planned.changes for record in some):
+                self._change(part, planned.changes)
+        return planned
 
     def add(self, rows: Sequence[Row]) -> None:
         """Adds all the rows of one scene to the next commit."""
         self.check()
-        with self._buffer_guard:
-            self._rows.extend(rows)
-            if len(self._rows) >= _LOOSE_ROWS:
-                self._pack()
+        self._scenes.append(rows)
 
     def check(self) -> None:
         if self._failure:
-            raise InputError(f"{self._failure}; what was committed is kept, and the same call resumes the run")
+            raise Unfinished(self._failure)
+
+    def _close(self) -> None:
+        self._closing.set()
+        self._closed.wait()
+
+    def _records_in(self, part: str) -> list[Record]:
+        names = ["scene", "status", *Source._fields]
+        table = self._store.patiently(self._store.read_table, part, names)
+        rows = {row[0]: row for row in zip(*(table[name].to_pylist() for name in names), strict=True)}
+        return [Record(name, status, Source(path or name, *rest)) for name, status, path, *rest in rows.values()]
+
+    def _change(self, part: str, changes: Mapping[str, Row | None]) -> None:
+        """Replaces the part by one with these new values for each scene's rows, or without them for None."""
+        batches = []
+        for batch in self._store.patiently(self._store.read_table, part).to_batches(_LOOSE_ROWS):
+            rows = [row | new for row in batch.to_pylist() if (new := changes.get(row["scene"], {})) is not None]
+            batches.append(pa.RecordBatch.from_pylist(rows, self._schema))
+        self._write(part, pa.Table.from_batches(batches, self._schema))
 
     def _read_record(self) -> dict[str, Any] | None:
         """The content of run.json, or None if there is none. Raises if this run cannot go on in the folder."""
@@ -116,79 +138,91 @@ class Run:
         return record
 
     def _create_or_resume(self) -> None:
-        here = str(Path.cwd())
-        found = self._read_record()
-        new = {"format": FORMAT, "format_version": FORMAT_VERSION, "settings": self._settings, "began_in": here}
-        record = (found or new) | {"format_version": FORMAT_VERSION}  # first, so that 0.1.0 adds no part of its kind
+        store, found = self._store, self._store.patiently(self._read_record)
+        new: dict[str, Any] = {"format": FORMAT, "settings": self._settings, "began_in": str(Path.cwd())}
+        folder = os.path.realpath(store.location) if store.is_local else store.location
+        self._folders = [*(one for one in (found or {}).get("kept_in", []) if one != folder), folder]
+        # The version is raised before any part is, so that an older program adds no part of its own kind.
+        record = (found or new) | {"format_version": FORMAT_VERSION, "kept_in": self._folders}
         if record != found:
-            self._store.commit(_RECORD, json.dumps(record, indent=2).encode() + b"\n")
-        self._moved_from = None if record.get("began_in") == here else record.get("began_in")
-        self._store.delete_drafts()
-        self._parts = len(list_parts(self._store))
-        self._upgrade()
-        if not self._parts:
+            store.patiently(store.commit, _RECORD, json.dumps(record, indent=2).encode() + b"\n")
+        store.patiently(store.delete_drafts)
+        parts = store.patiently(list_parts, store)
+        self._parts = len(parts)
+        if not parts:
             self._write_part(self._schema.empty_table())  # DuckDB and Polars cannot read an empty folder
+        elif store.patiently(store.read_table, parts[0]).column_names != self._schema.names:
+            self._upgrade(parts, str(record["began_in"]))
 
-    def _upgrade(self) -> None:
-        """Gives every part of an older format all the columns.
+    def _upgrade(self, parts: Sequence[str], began_in: str) -> None:
+        """Gives every part of format 1 all the columns.
 
         The first part comes last: readers take their columns from it, and it marks the upgrade as done.
         """
-        parts = list_parts(self._store)
-        if parts and self._store.read_table(parts[0]).column_names != self._schema.names:
-            for part in reversed(parts):
-                self._write(part, pa.Table.from_pylist(self._store.read_table(part).to_pylist(), self._schema))
+        times = {f"{PARTS}/{file.base_name}": file.mtime_ns for file in self._store.patiently(self._store.files, PARTS)}
+        for part in reversed(parts):
+            table = self._store.patiently(self._store.read_table, part, ["scene", "version"])
+            if "version" not in table.column_names:
+                sources = sources_in_format_1(
+                    table["scene"].unique().to_pylist(), began_in, self._folders[-1], times[part]
+                )
+                self._change(part, {name: one._asdict() | {"version": "0.1.0"} for name, one in sources.items()})
 
     def _keep_committing(self) -> None:
         committed = renewed = time.monotonic()
         try:
             while not self._closing.wait(_TICK_SECONDS):
                 now = time.monotonic()
-                due = now - committed >= commit_interval(self._parts) or self._buffered_bytes() > _MAX_BYTES
-                if due and self._commit():
+                self._pack(at_least=_LOOSE_ROWS)
+                is_large = sum(batch.get_total_buffer_size() for batch in self._batches) > _MAX_BYTES
+                if (is_large or now - committed >= commit_interval(self._parts)) and self._commit():
                     committed = renewed = now
                 elif now - renewed >= RENEW_SECONDS:
-                    with self._store_guard:
-                        self._lock.renew()
+                    self._with_lock(lambda: None)
                     renewed = now
             self._commit()
         except Exception as error:  # `check` raises it in the caller's thread
             self._failure = error
         finally:
             self._release()
+            self._closed.set()
 
     def _release(self) -> None:
         try:
-            self._lock.release()
+            self._store.patiently(self._lock.release, seconds=0 if self._failure else _RELEASE_SECONDS)
         except InputError as error:
             log.warning("%s; the lease will expire by itself", error)
 
-    def _buffered_bytes(self) -> int:
-        with self._buffer_guard:
-            return sum(batch.get_total_buffer_size() for batch in self._batches)
-
-    def _pack(self) -> None:
-        rows, self._rows = self._rows, []  # in this order, Ctrl-C can lose rows but never double them
-        if rows:
-            self._batches.append(pa.RecordBatch.from_pylist(rows, self._schema))
+    def _pack(self, at_least: int) -> None:
+        """Turns the waiting rows into a batch, if there are so many. No signal interrupts the committing thread."""
+        self._rows += [row for _ in range(len(self._scenes)) for row in self._scenes.popleft()]
+        if len(self._rows) >= at_least:
+            self._batches.append(pa.RecordBatch.from_pylist(self._rows, self._schema))
+            self._rows = []
 
     def _commit(self) -> bool:
-        with self._buffer_guard:
-            self._pack()
-            batches, self._batches = self._batches, []
-        table = pa.Table.from_batches(batches, self._schema)
-        if table.num_rows:
-            self._write_part(table)
-        return bool(table.num_rows)
+        self._pack(at_least=1)
+        batches, self._batches = self._batches, []
+        if batches:
+            self._write_part(pa.Table.from_batches(batches, self._schema))
+        return bool(batches)
 
     def _write_part(self, table: pa.Table) -> None:
         self._write(f"{PARTS}/part-{self._parts:05d}-{uuid.uuid4().hex}.parquet", table)
         self._parts += 1
 
     def _write(self, part: str, table: pa.Table) -> None:
-        with self._store_guard:
-            self._lock.renew()
-            self._store.commit_table(part, table)
+        self._with_lock(partial(self._store.commit_table, part, table))
+
+    def _with_lock(self, change: Callable[[], None]) -> None:
+        """Renews the lock and makes the change. Each try does both, since a lease can be lost in an outage."""
+
+        def attempt() -> None:
+            with self._store_guard:
+                self._lock.renew()
+                change()
+
+        self._store.patiently(attempt)
 
 
 def _parse_record(data: bytes, place: str) -> dict[str, Any]:

@@ -1,18 +1,45 @@
-"""References to scenes. Sweeps, workers and overlays handle these, and never ask how a scene is stored."""
+"""References to scenes, and what tells one scene from another.
 
+Sweeps, workers and overlays handle these, and never ask how a scene is stored.
+"""
+
+import hashlib
+import logging
 import os
 from abc import ABC, abstractmethod
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import as_text
-from infocons_dist.files.locations import SentFile, is_remote, parse_uri, read_bytes
+from infocons_dist.files.locations import SentFile, is_remote, parse_uri, read_bytes, remote_statuses
+from infocons_dist.files.outages import is_of_one_file
+from infocons_dist.stopping import Unfinished
+
+log = logging.getLogger(__name__)
+
+# For each of a scene's files "size:time of writing", and on a disk ":time of any change", which no program can set.
+Stamp = str
+
+
+class Source(NamedTuple):
+    """Where a scene was read, and what was there. The fields are columns of the dataset."""
+
+    path: str
+    stamp: Stamp | None  # None if it could not be read
+    digest: str | None  # of its bytes
+
+    @staticmethod
+    def sizes_and_times(stamp: Stamp | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
+        """The files' sizes, and their times of writing in nanoseconds."""
+        files = [file.split(":") for file in (stamp or "").split()]
+        return tuple(int(file[0]) for file in files), tuple(int(file[1]) for file in files)
 
 
 class SceneRef(ABC):
-    """A stored scene that can read itself. It is small, and can be pickled and compared."""
+    """A stored scene that can read itself. It can be pickled and compared, and is small until it is loaded."""
 
     __slots__ = ()
 
@@ -23,8 +50,39 @@ class SceneRef(ABC):
 
     @property
     def key(self) -> str:
-        """The scene's identity in a sweep and in its dataset: references with one key are one scene."""
+        """The name as a dataset holds it."""
         return as_text(self.name)
+
+    @property
+    @abstractmethod
+    def path(self) -> str:
+        """A name that leads to the scene from any folder, as a dataset holds it."""
+
+    @property
+    @abstractmethod
+    def identity(self) -> Hashable:
+        """What is equal for all references to one scene, however they are spelled or linked. It is not for storing."""
+
+    @property
+    @abstractmethod
+    def files(self) -> tuple[str, ...]:
+        """The paths or URIs of the files that hold it."""
+
+    @property
+    @abstractmethod
+    def source(self) -> Source:
+        """What `loaded` read."""
+
+    @abstractmethod
+    def in_full(self) -> "SceneRef":
+        """The same scene, with `path` for its name."""
+
+    @abstractmethod
+    def loaded(self, patience: float | None = None) -> "SceneRef":
+        """The same scene with its bytes, or with the reason why that file cannot be read.
+
+        A fault of the store raises `Unfinished`; an outage does so only after `patience` seconds.
+        """
 
     @abstractmethod
     def open(self) -> Any:
@@ -47,13 +105,39 @@ class SceneRef(ABC):
 
 @dataclass(frozen=True, slots=True)
 class FileScene(SceneRef):
-    """A scene with one file for each view. It has the name of the first."""
+    """A scene with one file for each view. It is known by the first."""
 
     views: tuple[str | SentFile, ...]
 
     @property
     def name(self) -> str:
         return str(self.views[0])
+
+    @property
+    def path(self) -> str:
+        return as_text(_absolute(self.views[0]))
+
+    @property
+    def identity(self) -> Hashable:
+        return _identity(os.fspath(self.views[0]))
+
+    @property
+    def files(self) -> tuple[str, ...]:
+        return tuple(os.fspath(view) for view in self.views)
+
+    @property
+    def source(self) -> Source:
+        contents = [file.content for file in self._sent_files if isinstance(file.content, bytes)]
+        if len(contents) < len(self.views):
+            return Source(self.path, None, None)
+        digest = " ".join(hashlib.sha256(content).hexdigest()[:32] for content in contents)
+        return Source(self.path, _joined([file.stamp for file in self._sent_files]), digest)
+
+    def in_full(self) -> "FileScene":
+        return FileScene(tuple(map(_absolute, self.views)))
+
+    def loaded(self, patience: float | None = None) -> "FileScene":
+        return FileScene(tuple(_loaded(view, patience) for view in self.views))
 
     def open(self) -> Any:
         return self.views if len(self.views) > 1 else self.views[0]
@@ -63,7 +147,7 @@ class FileScene(SceneRef):
 
     @property
     def is_readable_here(self) -> bool:
-        return all(file.stamp is None or file.stamp == _stamp(file.path) for file in self._sent_files)
+        return all(file.content is not None or file.stamp == _local_stamp(file.path) for file in self._sent_files)
 
     @property
     def nbytes(self) -> int:
@@ -86,6 +170,27 @@ def opened(scene: Any) -> Any:
     return scene.open() if isinstance(scene, SceneRef) else scene
 
 
+def distinct(scenes: Iterable[Any]) -> list[SceneRef]:
+    """A reference to each scene, under the first name that it was given."""
+    firsts: dict[Hashable, SceneRef] = {}
+    aliases = []
+    for scene in map(scene_ref, scenes):
+        if (first := firsts.setdefault(scene.identity, scene)) != scene:
+            if list(map(_identity, first.files)) != list(map(_identity, scene.files)):
+                raise InputError(f"{scene.key}: a scene is known by its first view, and two have this one")
+            aliases.append((scene.name, first.name))
+    if aliases:
+        others = f", as are {len(aliases) - 1:,} more with a second name" if len(aliases) > 1 else ""
+        log.warning("%s is the same file as %s, and is searched once%s", *aliases[0], others)
+    return list(firsts.values())
+
+
+def stamps_of(scenes: Sequence[SceneRef]) -> list[Stamp | None]:
+    """Each scene's stamp as it is now; None if one of its files is missing or forbidden. No file is read."""
+    remote = _remote_stamps([file for scene in scenes for file in scene.files if is_remote(file)])
+    return [_joined([remote[one] if one in remote else _local_stamp(one) for one in scene.files]) for scene in scenes]
+
+
 def _checked(path: Any) -> str:
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"a sweep takes paths or URIs, not {type(path).__name__}; `find` takes an array")
@@ -93,21 +198,60 @@ def _checked(path: Any) -> str:
     return os.fspath(path)
 
 
+def _absolute(file: str | SentFile) -> str:
+    """The path from the root. Links and `..` stay, since together they may lead anywhere."""
+    return os.fspath(file) if is_remote(file) else str(Path(file).absolute())
+
+
+def _identity(file: str) -> Hashable:
+    if uri := parse_uri(file):
+        return uri.scheme, uri.endpoint, uri.path
+    try:
+        status = os.stat(file)  # noqa: PTH116 (a Path costs more than the call)
+    except OSError:
+        return os.path.realpath(file)
+    except ValueError:
+        return file
+    # Not every network or FUSE file system numbers its files, or gives each its own number.
+    return (
+        (status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns) if status.st_ino else os.path.realpath(file)
+    )
+
+
 def _sent(name: str, with_content: bool) -> str | SentFile:
     if is_remote(name):
         return name
-    path = str(Path(name).absolute())
-    if not with_content and (stamp := _stamp(path)):
-        return SentFile(name, path, stamp)
+    stamp = None if with_content else _local_stamp(name)
+    return SentFile(name, _absolute(name), stamp) if stamp else _loaded(name, None)
+
+
+def _loaded(file: str | SentFile, patience: float | None) -> SentFile:
+    if isinstance(file, SentFile) and file.content is not None:
+        return file
+    name, path = str(file), _absolute(file)
     try:
-        return SentFile(name, path, content=read_bytes(name))
+        # The stamp comes first: if the file changes in between, the next run finds it out of date.
+        stamp = _remote_stamps([path], patience)[path] if is_remote(path) else _local_stamp(path)
+        return SentFile(name, path, stamp, read_bytes(file, patience))
     except InputError as error:
+        if is_remote(path) and not is_of_one_file(error):
+            raise Unfinished(error) from None
         return SentFile(name, path, content=error)
 
 
-def _stamp(path: str) -> tuple[int, ...] | None:
+def _local_stamp(path: str) -> Stamp | None:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116
     except (OSError, ValueError):
         return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def _remote_stamps(uris: Sequence[str], patience: float | None = None) -> dict[str, Stamp | None]:
+    """The stamps, to the second: a listing gives finer times than a question about one file does."""
+    statuses = remote_statuses(uris, patience) if uris else {}
+    return {uri: one and f"{one.size}:{one.mtime_ns // 10**9 * 10**9}" for uri, one in statuses.items()}
+
+
+def _joined(stamps: Sequence[Stamp | None]) -> Stamp | None:
+    return " ".join(map(str, stamps)) if all(stamps) else None

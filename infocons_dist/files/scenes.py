@@ -4,9 +4,10 @@ import glob
 import os
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from functools import partial
 from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
@@ -14,11 +15,14 @@ from typing import Any, NamedTuple
 from infocons_dist.errors import InputError
 from infocons_dist.files.features import FEATURE_SUFFIXES
 from infocons_dist.files.images import IMAGE_SUFFIXES
-from infocons_dist.files.locations import Location, Uri, is_remote, locate, name_of, named_errors, parse_uri
+from infocons_dist.files.locations import Location, Uri, bucket_of, is_remote, locate, name_of, named_errors, parse_uri
 from infocons_dist.files.meshes import MESH_SUFFIXES
+from infocons_dist.files.outages import patiently
 from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, columns_in, read_text, rows_under_header, split_rows
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
+OVERLAY_MARK = ".found"  # a.png is drawn as a.png.found.jpg
+_OVERLAY = re.compile(rf"[^/]\.[^./]+{re.escape(OVERLAY_MARK)}(-\d+)?\.(jpg|png)$")
 _HEADINGS = {"scene": SCENE_HEADINGS}
 
 
@@ -57,7 +61,8 @@ def list_scenes(sources: Location | Iterable[Location], types: Sequence[FileType
         for file in files:
             scenes.setdefault(file if is_remote(file) else posixpath.normpath(posixpath.join(here, file)), file)
         others.update(rest)
-    return SceneList(list(scenes.values()), len(others))
+    listed = _without_overlays(scenes.values())
+    return SceneList(listed, len(others) + len(scenes) - len(listed))
 
 
 def list_views(sources: Location | Iterable[Location], types: Sequence[FileType], cameras: int) -> SceneList:
@@ -78,15 +83,25 @@ def _each(sources: Location | Iterable[Location]) -> list[str]:
 def _expand(source: str, types: Sequence[FileType]) -> tuple[list[str], list[str]]:
     """The wanted files and the others that `source` stands for."""
     uri = parse_uri(source)
-    with named_errors(source):
-        files = _remote_files(uri) if uri else _local_files(source)
+    files = patiently(partial(_files_in, source), bucket_of(source))
     if files is None:
         source = str(uri or Path(source))
         return (_listed_in(source, types) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
     shown = [file for file in files if not posixpath.basename(file).startswith(".")]  # macOS leaves ._photo.jpg
+    shown = _without_overlays(shown)
     wanted = next(filter(None, ([file for file in shown if file.lower().endswith(one.suffixes)] for one in types)), [])
     ordered = sorted(wanted, key=_natural_order)
     return [str(uri._replace(path=file)) for file in ordered] if uri else ordered, list(files.difference(wanted))
+
+
+def _without_overlays(files: Collection[str]) -> list[str]:
+    """The files that `--draw` did not write; all if there are no others, since those must then be meant."""
+    return [file for file in files if not _OVERLAY.search(file)] or list(files)
+
+
+def _files_in(source: str) -> set[str] | None:
+    with named_errors(source):
+        return _remote_files(uri) if (uri := parse_uri(source)) else _local_files(source)
 
 
 def _natural_order(name: str) -> tuple[str, str]:
@@ -148,7 +163,8 @@ def _missing(source: str) -> InputError:
 
 def _listed_in(source: str, types: Sequence[FileType]) -> list[str]:
     """The scenes in a list. Relative paths start at the list's own folder."""
-    names = _parquet_names(source) if name_of(source).lower().endswith(".parquet") else _text_names(source, types)
+    is_parquet = name_of(source).lower().endswith(".parquet")
+    names = patiently(partial(_parquet_names, source), bucket_of(source)) if is_parquet else _text_names(source, types)
     if names is None:
         return [source]
     uri = parse_uri(source)

@@ -3,31 +3,48 @@
 import os
 import re
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
+from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from infocons_dist.files.locations import Location, is_remote, locate, named_errors
+from infocons_dist.files.locations import Location, bucket_of, is_remote, locate, named_errors, read_whole
+from infocons_dist.files.outages import Result, patiently
 
 if TYPE_CHECKING:
     import pyarrow as pa
-    from pyarrow.fs import FileInfo
+    from pyarrow.fs import FileInfo, FileSystem
 
 _DRAFTS = "tmp"
 _DRAFT = re.compile(r"infocons-[0-9a-f]{32}\.draft")
 
 
 class Store:
-    """A folder's files, by their relative names. Every failure is an `InputError` that names place and cause."""
+    """A folder's files, by their relative names. Every failure is an `InputError` that names place and cause.
+
+    Each operation is tried once, and is safe to repeat through `patiently`.
+    """
 
     def __init__(self, location: Location) -> None:
         self.location = os.fspath(location)
         self.is_local = not is_remote(location)
-        self._system, self._root = locate(location)
+        self._drafts = uuid.uuid4()
+
+    def patiently(self, action: Callable[..., Result], *arguments: Any, seconds: float | None = None) -> Result:
+        """`action(*arguments)`, tried again while the store is out of service."""
+        return patiently(partial(action, *arguments), bucket_of(self.location), seconds)
+
+    @cached_property
+    def _located(self) -> tuple["FileSystem", str]:
+        return locate(self.location)
+
+    @property
+    def _system(self) -> "FileSystem":
+        return self._located[0]
 
     def path(self, name: str) -> str:
-        return f"{self._root}/{name}"
+        return f"{self._located[1]}/{name}"
 
     def files(self, folder: str) -> list["FileInfo"]:
         from pyarrow.fs import FileSelector
@@ -40,8 +57,8 @@ class Store:
             return bool(self._system.get_file_info(self.path(name)).is_file)
 
     def read(self, name: str) -> bytes:
-        with self._errors(name), self._system.open_input_stream(self.path(name), compression=None) as stream:
-            return bytes(stream.read())
+        with self._errors(name):
+            return read_whole(self._system, self.path(name))
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> "pa.Table":
         import pyarrow.parquet as pq
@@ -51,7 +68,7 @@ class Store:
 
     def commit(self, name: str, data: bytes) -> None:
         """Makes or replaces a file atomically and durably."""
-        draft = f"{_DRAFTS}/infocons-{uuid.uuid4().hex}.draft"
+        draft = f"{_DRAFTS}/infocons-{uuid.uuid5(self._drafts, name).hex}.draft"  # a second try leaves no second draft
         try:
             self.write(draft, data)
             with self._errors(name):
@@ -94,8 +111,9 @@ class Store:
             Path(self.path(name)).parent.mkdir(parents=True, exist_ok=True)
 
     def _sync(self, name: str) -> None:
-        if self.is_local:
-            descriptor = os.open(self.path(name), os.O_RDONLY)
+        is_folder = self.is_local and Path(self.path(name)).is_dir()
+        if self.is_local and (os.name == "posix" or not is_folder):  # Windows cannot open a folder
+            descriptor = os.open(self.path(name), os.O_RDONLY if is_folder else os.O_RDWR)
             try:
                 os.fsync(descriptor)
             finally:

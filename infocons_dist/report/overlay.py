@@ -2,7 +2,6 @@
 
 import io
 import posixpath
-import re
 from collections import deque
 from collections.abc import Iterable
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -19,6 +18,7 @@ from infocons_dist.files.locations import Location, parse_uri
 from infocons_dist.files.outputs import make_folder, write_new
 from infocons_dist.files.pixels import split_alpha
 from infocons_dist.files.scene_refs import SceneRef
+from infocons_dist.files.scenes import OVERLAY_MARK
 from infocons_dist.imaging.drawing import draw_polygons
 from infocons_dist.report.text import printable
 from infocons_dist.search.match import Match
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
     from infocons_dist.finder import Finder, SceneLike
 
 _INK, _SHADOW = (60, 255, 90), (0, 0, 0)
-_OVERLAY = re.compile(r"\.found(-\d+)?\.(jpg|png)$")
 _LONGEST_JPEG_SIDE = 65_500
 _MAX_PENDING = 32
 
@@ -80,6 +79,10 @@ class Overlays:
     def finish(self) -> None:
         self._wait(until=0)
 
+    def close(self) -> None:
+        """Drops the pictures that are not begun. A resumed run draws them."""
+        self._threads.shutdown(cancel_futures=True)
+
     def _wait(self, until: int) -> None:
         while len(self._pending) > until:
             self._pending.popleft().result()
@@ -89,12 +92,7 @@ class Overlays:
         return save_picture(picture, self._path(scene, ".png" if max(picture.shape) > _LONGEST_JPEG_SIDE else ".jpg"))
 
     def _path(self, scene: SceneRef, suffix: str) -> Path:
-        return self._folder / f"{posixpath.relpath(_full_path(scene), self._shared)}.found{suffix}"
-
-
-def is_overlay(scene: SceneRef, folder: Location) -> bool:
-    """Whether an earlier run drew this file into `folder`."""
-    return bool(_OVERLAY.search(scene.name)) and Path(scene.name).resolve().is_relative_to(Path(folder).resolve())
+        return self._folder / f"{posixpath.relpath(_full_path(scene), self._shared)}{OVERLAY_MARK}{suffix}"
 
 
 def save_picture(picture: NDArray[np.uint8], path: Path) -> Path:

@@ -1,17 +1,44 @@
 """Solving a problem in this process. Kernels release the GIL, so threads are enough."""
 
+import math
 import os
+import re
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from pathlib import Path
 
 from infocons_dist.search.problem import Answer, Problem
 
 
 def thread_count() -> int:
-    """`OMP_NUM_THREADS`, or else the cores that this process may use."""
+    """`OMP_NUM_THREADS`, or else the cores that this process may use, within its container's quota."""
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     if wanted.isdigit() and int(wanted) > 0:
         return int(wanted)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return math.ceil(min(cores, cpu_quota()))
+
+
+@cache
+def cpu_quota(root: Path = Path("/")) -> float:
+    """How many CPUs' time Linux grants: the least over this process's control group and those above it."""
+    quotas = []
+    for controllers, group in re.findall(r"(?m)^\d+:(.*?):/(.*)$", _text(root / "proc/self/cgroup")):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")  # version 1, or version 2
+        for folder in (mount / above for above in (Path(group), *Path(group).parents)):
+            words = " ".join(_text(folder / f"cpu.{name}") for name in ("max", "cfs_quota_us", "cfs_period_us")).split()
+            if len(words) == 2 and words[0].isdigit():  # no limit is "max" or -1
+                quotas.append(int(words[0]) / int(words[1]))
+    return min(quotas, default=math.inf)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text()
+    except OSError:
+        return ""
 
 
 def solve_here(problem: Problem[Answer], threads: int | None = None) -> list[Answer]:

@@ -75,10 +75,10 @@ def write(path, pixels):
     Image.fromarray(np.clip(pixels, 0, 255).astype(np.uint8)).save(path, quality=95)
 
 
-def link(source, folder, count):
+def copy(source, folder, count):
     Path(folder).mkdir()
     for number in range(count):
-        Path(folder, f"{number}{Path(source).suffix}").symlink_to(Path(source).absolute())
+        Path(folder, f"{number}{Path(source).suffix}").write_bytes(Path(source).read_bytes())
 
 
 def patches(count, side=48):
@@ -115,7 +115,7 @@ def sizes():
 def sweeps():
     write("small.png", make_scene(FLAG, 0, (128, 128), count=1, space=NARROW_SPACE)[0])
     for count in (200, 2000):
-        link("small.png", folder := f"small-{count}", count)
+        copy("small.png", folder := f"small-{count}", count)
         for shown in ([], ["--json"], ["--out", "{}"], ["--draw", "{}"]):
             name = f"`{' '.join(['find', *shown[:1]])}`: {count:,} scenes of 128x128"
             command(name, "find", folder, "--model", "flag.png", *NARROW, *shown)
@@ -126,7 +126,7 @@ def finished_run(count):
     finder = ic.Finder([ic.Template.load("flag.png")])
     match = finder.find("scene.jpg")[0]
     matches = [replace(match, box=(left, 0, left + 50, 50)) for left in (0, 100, 200)]
-    link("scene.jpg", f"scenes-{count}", count)
+    copy("scene.jpg", f"scenes-{count}", count)
     names = [f"scenes-{count}/{number}.jpg" for number in range(count)]
     settings = finder.description | Query().description
     with Run(f"run-{count}", settings, match_columns(finder.pose_fields)) as run:
@@ -170,7 +170,7 @@ def solids():
     command(
         "`find`: a mesh in 640x480", "find", blocks.scenes / "1.png", "--model", blocks.models / "bench.stl", *space
     )
-    link(blocks.scenes / "1.png", "twenty", 20)
+    copy(blocks.scenes / "1.png", "twenty", 20)
     command("`find`: four meshes in 20 scenes of 640x480", "find", "twenty", "--model", blocks.models, *space)
     for count in (1, 10):
         clouds = samples.draw_clouds(Path(f"clouds-{count}"), count)

@@ -18,7 +18,7 @@ from infocons_dist.search.threads import thread_count
 SIGNS = dict([*draw_signs(32).items()][:1])
 SPACE = ic.AffineSpace(rotation=(-10, 10), scale=(0.9, 1.1), stretch=1)
 WORKERS = min(thread_count(), 12)
-PICTURES = 100  # the other scenes are links to these, each under its own name
+PICTURES = 100  # the other scenes are copies of these
 
 
 def write_scenes(folder: Path, count: int) -> None:
@@ -28,7 +28,7 @@ def write_scenes(folder: Path, count: int) -> None:
         if number < PICTURES:
             Image.fromarray(make_scene(SIGNS, number, (64, 64), count=1, space=SPACE)[0]).save(path)
         else:
-            path.hardlink_to(folder / f"{number % PICTURES:06d}.png")
+            path.write_bytes((folder / f"{number % PICTURES:06d}.png").read_bytes())
 
 
 def make_finder() -> ic.Finder:

@@ -98,10 +98,11 @@ def test_a_bad_scene_gets_a_row_and_can_be_tried_again(infocons):
     first = infocons(*FIND, "--json", "--out", "run")
     assert first.code == 1 and [row["status"] for row in rows_in(first)] == ["error", "match", "none", "match"]
     assert "error: scenes/cut.png: the image is damaged" in first.err and "Passed over 1 other file" in first.err
-    shutil.copy("scenes/day/a.png", "scenes/cut.png")
     again = infocons(*FIND, "--json", "--out", "run")
     assert again.code == 1 and rows_in(again) == rows_in(first) and "--retry-failed" in again.err
-    retried = infocons(*FIND, "--json", "--out", "run", "--retry-failed")
+    assert "1 scene failed" in infocons(*FIND, "--out", "run", "--retry-failed").err
+    shutil.copy("scenes/day/a.png", "scenes/cut.png")
+    retried = infocons(*FIND, "--json", "--out", "run")
     assert retried.code == 0 and rows_in(retried)[0]["label"] == "flag" and rows_in(retried)[1:] == rows_in(first)[1:]
 
 
@@ -114,11 +115,14 @@ def test_overlays_overwrite_nothing_and_are_never_taken_for_scenes(infocons):
     drawn = ["day/a.png.found", "empty.bmp.found", "empty.png.found-2", "empty.png.found", "night/a.png.found"]
     assert pictures_in("scenes/drawn") == [f"{name}.jpg" for name in drawn]
     assert Path("scenes/drawn/empty.png.found.jpg").read_text() == "mine"
+    for scenes in (["scenes"], ["scenes/**/*"], map(str, Path("scenes").iterdir())):  # the last as a shell gives it
+        assert "in 4 scenes" in infocons("find", *scenes, *FIND[2:]).err
+    assert "in 1 scene" in infocons("find", "scenes/drawn/day", *FIND[2:]).err
 
 
 def test_a_finished_run_is_shown_and_drawn_from_its_dataset(infocons):
     first = infocons(*FIND, "--out", "run", "--draw", "first")
-    again = infocons(*FIND, "--out", "run", "--draw", "again")
+    again = infocons("find", Path("scenes").absolute(), *FIND[2:], "--out", "run", "--draw", "again")
     assert "3 scenes done earlier" in again.err and again.out == first.out
     assert len(names := pictures_in("first")) == 3
     assert all(Path("first", name).read_bytes() == Path("again", name).read_bytes() for name in names)

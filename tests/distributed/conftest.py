@@ -1,5 +1,3 @@
-import subprocess
-
 import pytest
 
 import infocons_dist as ic
@@ -27,11 +25,3 @@ def undisturbed(scenes, tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed")
     ic.Cluster(workers=0).sweep(SpotFinder(), scenes, out)
     return results(out)
-
-
-@pytest.fixture(scope="session")
-def namespaces():
-    probe = "unshare --net --pid --fork --mount-proc ip link add name probe type veth peer name other"
-    tried = subprocess.run(probe, shell=True, capture_output=True, text=True)
-    if tried.returncode:
-        pytest.skip(f"network namespaces need Linux, root and iproute2: {tried.stderr.strip()}")

@@ -57,6 +57,10 @@ class SpotFinder:
     pose_fields = SpotPose._fields
 
     @property
+    def vector_width(self) -> int:
+        return int(os.environ.get("INFOCONS_LANES", 16))
+
+    @property
     def description(self) -> dict:
         return {"kind": "spots", "models": {"threshold": self.threshold}}
 

@@ -1,11 +1,14 @@
 """The same contract in this process and on real Ray actors, and the actors' faults."""
 
+import importlib
 import logging
 import os
 import sys
 import threading
+import time
 import types
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -92,9 +95,9 @@ def test_a_bad_scene_gets_an_error_row_and_can_be_tried_again(cluster, tmp_path,
         "missing.png": "missing.png: No such file or directory",
     }
 
-    (tmp_path / "001.png").write_bytes(intact)
     second = cluster.sweep(finder, names, "run")
     assert (second.done, second.skipped, second.failed_before) == (0, 5, 3)
+    (tmp_path / "001.png").write_bytes(intact)
     third = cluster.sweep(finder, names, "run", retry_failed=True)
     assert (third.done, third.skipped, third.failed) == (2, 2, 1)
     assert [row["status"] for row in results("run")] == ["none", "match", "match", "match", "none", "error"]
@@ -151,6 +154,51 @@ def test_a_users_exception_arrives_as_itself(cluster):
     with pytest.raises(IndexError):
         cluster.maximize(lambda x: x[5], [(0, 1)])
     assert len(cluster.find(SpotFinder(), draw_spots(2))) == 2
+
+
+class Picky(Exception):
+    def __init__(self, code, reason):
+        super().__init__(f"{code}: {reason}")
+        self.code, self.lock = code, threading.Lock()
+
+
+class Prefixing(OSError):
+    def __init__(self, reason):
+        super().__init__(f"failed: {reason}")
+
+
+@pytest.mark.parametrize("make", [lambda: Picky(7, "no"), lambda: Prefixing("no"), lambda: SystemExit("no")])
+def test_an_exception_that_pickle_would_break_arrives_as_itself(actors, make):
+    def fail(_):
+        raise make()
+
+    with pytest.raises(type(make()), match=f"^{make()}$") as raised:
+        actors.map(fail, [0])
+    assert vars(raised.value).keys() == vars(make()).keys() and "in fail" in str(raised.value.__cause__)
+
+
+def test_a_function_has_its_arrays_and_the_callers_folder_and_modules(cluster, tmp_path, monkeypatch):
+    scratch, module = np.zeros(50_000), f"beside_{cluster.workers}"
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    Path("offset.txt").write_text("5")
+    Path(f"{module}.py").write_text("FACTOR = 10")
+
+    def work(number):
+        scratch[:] = number
+        return scratch[-1] * importlib.import_module(module).FACTOR + int(Path("offset.txt").read_text())
+
+    assert cluster.map(work, [1, 2]) == [15, 25]
+
+
+def test_map_runs_a_slow_item_once(actors, tmp_path):
+    def work(seconds):
+        with (tmp_path / "runs").open("a") as runs:
+            print(seconds, file=runs)
+        time.sleep(seconds)
+
+    actors.map(work, [3.5, 0])
+    assert sorted((tmp_path / "runs").read_text().split()) == ["0", "3.5"]
 
 
 def test_work_that_cannot_reach_the_workers_is_named(actors, monkeypatch):

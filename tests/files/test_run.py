@@ -18,6 +18,7 @@ import infocons_dist as ic
 from infocons_dist.files import lock
 from infocons_dist.files.dataset import Outcome, list_parts, match_columns, read_rows, rows_of
 from infocons_dist.files.run import Run, commit_interval
+from infocons_dist.files.scene_refs import scene_ref
 from infocons_dist.files.store import Store
 from infocons_dist.search.match import Match
 from tests.distributed.drivers import Driver, eventually, results
@@ -35,6 +36,10 @@ def out(request, tmp_path):
 
 def open_run(out, settings=SETTINGS):
     return Run(out, settings, match_columns(FIELDS))
+
+
+def resumed(run, *names, retry_failed=False):
+    return run.resume(list(map(scene_ref, names)), retry_failed).done
 
 
 def add(run, *outcomes):
@@ -78,11 +83,11 @@ def test_a_retry_replaces_only_the_error_rows_asked_for(out):
         add(run, Outcome("good", [MATCH]), Outcome("bad", error="cut off"), Outcome("other", error="cut off"))
     before = results(out)
     with open_run(out) as run:
-        assert run.resume({"good", "bad", "new"}) == {"good": "match", "bad": "error"}
-        assert run.resume({"good", "bad", "new"}, retry_failed=True) == {"good": "match"}
+        assert resumed(run, "good", "bad", "new") == {"good": "match", "bad": "error"}
+        assert resumed(run, "good", "bad", "new", retry_failed=True) == {"good": "match"}
     assert results(out) == before[1:]  # as a crash would leave it: the scene is still to do
     with open_run(out) as run:
-        assert run.resume({"good", "bad"}) == {"good": "match"}
+        assert resumed(run, "good", "bad") == {"good": "match"}
 
 
 def test_other_settings_are_refused_by_name(out):
@@ -100,7 +105,7 @@ def test_a_second_writer_is_refused_until_the_first_is_done(out):
             open_run(out).__enter__()
         add(first, Outcome("one"))
     with open_run(out) as second:
-        assert second.resume({"one"}) == {"one": "none"}
+        assert resumed(second, "one") == {"one": "none"}
 
 
 def test_an_abandoned_lease_expires_and_its_holder_cannot_go_on(bucket, monkeypatch, caplog):
@@ -155,7 +160,7 @@ def test_a_damaged_part_is_named(tmp_path):
         (part,) = list_parts(Store(tmp_path))
     (tmp_path / part).write_bytes(b"damaged")
     with pytest.raises(ic.InputError, match=Path(part).name), open_run(tmp_path) as run:
-        run.resume({"scene"})
+        resumed(run, "scene")
 
 
 def test_a_sweep_from_s3_to_s3_on_actors(bucket, tmp_path):
@@ -166,8 +171,9 @@ def test_a_sweep_from_s3_to_s3_on_actors(bucket, tmp_path):
     assert ic.Cluster(0).sweep(SpotFinder(), f"{bucket}/scenes", f"{bucket}/run").skipped == 6
     ic.Cluster(0).sweep(SpotFinder(), tmp_path, tmp_path / "run")
     local = results(tmp_path / "run")
-    moved = [row | {"scene": row["scene"].replace(str(tmp_path), f"{bucket}/scenes")} for row in local]
-    assert results(f"{bucket}/run") == moved
+    for here, there in zip(local, results(f"{bucket}/run"), strict=True):
+        name = here["scene"].replace(str(tmp_path), f"{bucket}/scenes")
+        assert there == here | {"scene": name, "path": name, "stamp": there["stamp"]}
 
 
 def test_a_sweep_resumes_after_a_full_disk_and_after_kills(tmp_path):
@@ -176,7 +182,7 @@ def test_a_sweep_resumes_after_a_full_disk_and_after_kills(tmp_path):
     out, chance = tmp_path / "run", random.Random(0)
     settings = {"scenes": tmp_path / "scenes", "out": out, "cluster": {"workers": 0}}
 
-    with Driver(**settings, largest_file=8000) as driver:
+    with Driver(**settings, largest_file=11_000) as driver:
         assert driver.finish() == 2
     assert "File too large" in driver.messages
     assert "the same call resumes" in driver.messages

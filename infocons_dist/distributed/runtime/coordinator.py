@@ -2,7 +2,7 @@
 
 A worker that dies has its items queued again. One that is silent for too long may be hung, cut off or merely slow, and
 nothing tells these apart. So it keeps its work while another gets a copy; the first answer counts; and it is ended only
-once all that it holds has been done elsewhere.
+once all that it holds has been done elsewhere. Work that may have side effects gets no copy.
 """
 
 import itertools
@@ -16,11 +16,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import ray
-from ray import cloudpickle
 from ray.exceptions import RayError, RaySystemError, RayTaskError
 
 from infocons_dist.distributed.runtime.jobs import ClusterError, Crash, Job
 from infocons_dist.distributed.runtime.pool import Call, Pool, WorkerHandle, last_line
+from infocons_dist.distributed.runtime.user_code import Raised, packed
 from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, WorkQueue
 from infocons_dist.distributed.runtime.worker import Reply
 from infocons_dist.errors import InputError
@@ -71,10 +71,13 @@ class Coordinator:
             self._collect()
             self._check_health()
 
-    def solve(self, problem: Problem[Any], job: Job) -> list[Any]:
-        """The problem's answers, with each stage's tasks shared among the workers. `job` gives them `problem.run`."""
+    def solve(self, problem: Problem[Any], job: Job, unwrap: Callable[[Any], Any] = lambda result: result) -> list[Any]:
+        """The problem's answers, with each stage's tasks shared among the workers.
+
+        `job` gives them `problem.run`, or a function from whose results `unwrap` takes those of `problem.run`.
+        """
         with self._lock:
-            answers = list(problem.search(lambda _, tasks: self.gather(job, tasks) if tasks else []))
+            answers = list(problem.search(lambda _, tasks: [*map(unwrap, self.gather(job, tasks))] if tasks else []))
             self._forget_job()
         return answers
 
@@ -139,6 +142,7 @@ class Coordinator:
                 on_result(index, result)
 
     def _share(self, job: Job) -> None:
+        self._pool.lifeline.check_node()
         if self._model is None or self._model.value is not job.model:
             self._model = _Shared(job.model, next(self._numbers), _put(job.model))
         if self._job is None or self._job.value is not job:
@@ -170,7 +174,8 @@ class Coordinator:
         lacking += [self._model.reference] if worker.model_number != self._model.number else []
         items = list(_within_size(map(item_at, indices)))
         queue.give_back(indices[len(items) :])
-        indices, batch = indices[: len(items)], cloudpickle.dumps(items)
+        indices, batch = indices[: len(items)], packed(items)
+        self._pool.lifeline.check_node()
         if not worker.calls:
             worker.since = time.monotonic()
         worker.calls.append(Call(worker.actor.run.remote(self._job.number, batch, *lacking), queue, indices, alone))
@@ -194,7 +199,7 @@ class Coordinator:
     def _take_reply(self, worker: WorkerHandle) -> Finished:
         call = worker.calls[0]
         try:
-            reply: Reply = pickle.loads(ray.get(call.reply))
+            reply: Reply | Raised = pickle.loads(ray.get(call.reply))
         except RayTaskError as error:
             self._end_call(worker)
             if call.queue.needed(call.indices):
@@ -203,6 +208,10 @@ class Coordinator:
         except RayError as error:
             raise _WorkerLost(last_line(error)) from error
         self._end_call(worker)
+        if isinstance(reply, Raised):
+            if call.queue.needed(call.indices):
+                raise reply.rebuilt()
+            return []
         self.busy_seconds += reply.busy_seconds
         self._call_seconds.append(reply.busy_seconds)
         call.queue.record_time(len(reply.results), reply.item_seconds)
@@ -215,6 +224,7 @@ class Coordinator:
         worker.since = self._last_answer = time.monotonic()
 
     def _on_actor_death(self, worker: WorkerHandle, cause: str) -> Finished:
+        self._pool.lifeline.check()
         log.warning("lost a worker (%s); its work is queued again", worker.place)
         log.debug("Ray says: %s", cause)
         self._pool.kill_actor(worker)
@@ -246,6 +256,8 @@ class Coordinator:
         if not held:
             log.warning("replacing a silent worker (%s), which holds no unfinished work", worker.place)
             self._pool.kill_actor(worker)
+            return
+        if self._job and not self._job.value.is_repeatable:
             return
         # If a second worker is late too, the item is probably slow, so each further try waits ten times as long.
         copies = min(queue.copies(index) for queue, index in held)
@@ -280,7 +292,7 @@ def _put(value: Any) -> Any:
 
 
 def _original_error(error: RayTaskError, worker: WorkerHandle) -> BaseException:
-    """What the task raised, as if it had run in this process."""
+    """Why Ray could not make the call."""
     if isinstance(error.cause, RaySystemError):
         return ClusterError(f"{worker.place} cannot load the work; is its code on every node? {last_line(error.cause)}")
     cause: BaseException = error.cause

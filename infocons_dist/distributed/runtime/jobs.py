@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import version
 from typing import Any, Protocol
 
 from infocons_dist.errors import InputError
@@ -12,6 +14,11 @@ from infocons_dist.search.problem import Problem
 ONE_THREAD = dict.fromkeys(
     ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), "1"
 )
+
+
+@cache
+def own_version() -> str:
+    return version("infocons-dist")
 
 
 class ClusterError(InputError):
@@ -31,6 +38,9 @@ class FinderLike(Protocol):
     def pose_fields(self) -> tuple[str, ...]: ...
 
     @property
+    def vector_width(self) -> int: ...
+
+    @property
     def description(self) -> dict[str, Any]: ...
 
 
@@ -38,12 +48,14 @@ class FinderLike(Protocol):
 class Job:
     """Each worker calls `prepare(model, *arguments)` once, and what that returns on each of its items.
 
-    The model is sent once for all the jobs in a row that share it, so it must not change.
+    The model is sent once for all the jobs in a row that share it, so it must not change. Only if the job
+    `is_repeatable` may an item be started on a second worker while the first is alive.
     """
 
     prepare: Callable[..., Callable[[Any], Any]]
     model: Any = None
     arguments: tuple[Any, ...] = ()
+    is_repeatable: bool = True
 
     def start(self) -> Callable[[Any], Any]:
         return self.prepare(self.model, *self.arguments)

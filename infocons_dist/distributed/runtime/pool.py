@@ -3,6 +3,7 @@
 import logging
 import time
 from collections import deque
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,8 +11,10 @@ import ray
 from ray.exceptions import RayActorError, RayError, RayTaskError
 
 from infocons_dist.distributed.runtime.jobs import ClusterError
+from infocons_dist.distributed.runtime.lifeline import Lifeline
 from infocons_dist.distributed.runtime.work_queue import WorkQueue
 from infocons_dist.distributed.runtime.worker import Worker, versions
+from infocons_dist.stopping import Unfinished, check_signals
 
 log = logging.getLogger(__name__)
 
@@ -35,6 +38,7 @@ class WorkerHandle:
     is_spare: bool
     handshake: Any = None  # awaited; only an actor that has answered it gets work
     place: str = ""  # its process and node, known from its first handshake
+    node: str = ""
     calls: deque[Call] = field(default_factory=deque)
     since: float = 0.0  # when it began on the call or handshake that is awaited
     is_overdue: bool = False
@@ -60,6 +64,8 @@ class Pool:
         self._actor_class: Any = ray.remote(Worker)
         self._versions = versions()
         self._next_notice: float | None = None
+        self._announced = (0, 0)
+        self.lifeline = Lifeline()
         self.reconcile()
 
     def available(self) -> list[WorkerHandle]:
@@ -69,6 +75,7 @@ class Pool:
 
     def reconcile(self) -> None:
         """Starts or kills actors until their number is `size`."""
+        self.lifeline.check()
         if self._follows_cluster:
             self.size = max(1, _cluster_cpus())
         regulars = [worker for worker in self.workers if not worker.is_spare]
@@ -97,12 +104,22 @@ class Pool:
         self.workers.append(worker)
 
     def kill_actor(self, worker: WorkerHandle) -> None:
+        self.lifeline.check()
         ray.kill(worker.actor)
         self.workers.remove(worker)
 
     def close(self) -> None:
-        while self.workers and ray.is_initialized():  # or `ray.kill` would start Ray anew
-            self.kill_actor(self.workers[0])
+        self._announce()
+        with closing(self.lifeline), suppress(Unfinished):
+            while self.workers and ray.is_initialized():  # or `ray.kill` would start Ray anew
+                self.kill_actor(self.workers[0])
+
+    def _announce(self) -> None:
+        """Logs how many workers have started and on how many nodes, if that is more than was last said."""
+        nodes = [worker.node for worker in self.workers if worker.place and not worker.is_spare]
+        if (counts := (len(nodes), len(set(nodes)))) > self._announced:
+            self._announced = counts
+            log.info("Got %d worker%s on %d node%s.", *(part for n in counts for part in (n, "s" * (n != 1))))
 
     def ping_idle(self) -> None:
         """Pings every idle worker.
@@ -117,6 +134,8 @@ class Pool:
         """The workers whose next answer or failure has arrived. Waits up to `timeout` seconds for the first."""
         awaited = {worker.awaited: worker for worker in self.workers if worker.awaited is not None}
         ready, rest = ray.wait(list(awaited), timeout=timeout)
+        check_signals()
+        self.lifeline.check_node()
         if ready and rest:
             ready += ray.wait(rest, num_returns=len(rest), timeout=0)[0]
         return [awaited[reference] for reference in ready]
@@ -124,7 +143,7 @@ class Pool:
     def finish_handshake(self, worker: WorkerHandle) -> None:
         """Reads the worker's handshake, and refuses one whose versions differ from the driver's."""
         try:
-            place, theirs = ray.get(worker.handshake)
+            place, node, theirs = ray.get(worker.handshake)
         except RayError as error:
             self.kill_actor(worker)
             if isinstance(error, RayTaskError) or (isinstance(error, RayActorError) and error.actor_init_failed):
@@ -137,7 +156,9 @@ class Pool:
             if theirs.get(name) != ours:
                 self.kill_actor(worker)
                 raise ClusterError(f"version mismatch: {name} is {ours} here, but {theirs.get(name)} in {place}")
-        worker.handshake, worker.place, worker.is_overdue = None, place, False
+        worker.handshake, worker.place, worker.node, worker.is_overdue = None, place, node, False
+        if all(one.place for one in self.workers):
+            self._announce()
 
     def report_shortage(self) -> None:
         """Warns while actors have not started. Ray silently leaves one pending if no node has room for it."""

@@ -96,6 +96,8 @@ def _init(**options: Any) -> None:
     with (
         patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # it uploads the current directory
         patch("ray._private.worker.listen_error_messages", _nothing),  # it prints where the results go
+        patch("ray._private.utils.set_sigterm_handler", _nothing),  # it ends Ray before the last commit
+        patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),  # it prints a stack on SIGTERM
     ):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 

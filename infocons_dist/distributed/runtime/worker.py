@@ -6,13 +6,12 @@ import platform
 import time
 from collections.abc import Callable
 from dataclasses import replace
-from importlib.metadata import version
 from typing import Any, NamedTuple
 
 import ray
-from ray import cloudpickle
 
-from infocons_dist.distributed.runtime.jobs import ONE_THREAD, Job
+from infocons_dist.distributed.runtime.jobs import ONE_THREAD, Job, own_version
+from infocons_dist.distributed.runtime.user_code import Raised, packed
 
 # A batch that takes longer than its sender thought is cut short, so that the rest can be shared out.
 SLICE_SECONDS = 1.0
@@ -20,6 +19,7 @@ SLICE_SECONDS = 1.0
 
 class Handshake(NamedTuple):
     place: str
+    node: str
     versions: dict[str, str]
 
 
@@ -31,7 +31,7 @@ class Reply(NamedTuple):
 
 def versions() -> dict[str, str]:
     python = ".".join(platform.python_version_tuple()[:2])
-    return {"infocons-dist": version("infocons-dist"), "Ray": ray.__version__, "Python": python}
+    return {"infocons-dist": own_version(), "Ray": ray.__version__, "Python": python}
 
 
 class Worker:
@@ -44,13 +44,20 @@ class Worker:
         self._run_item: Callable[[Any], Any] | None = None
 
     def handshake(self) -> Handshake:
-        return Handshake(f"process {os.getpid()} on {ray.util.get_node_ip_address()}", versions())
+        node = ray.get_runtime_context().get_node_id()
+        return Handshake(f"process {os.getpid()} on {ray.util.get_node_ip_address()}", node, versions())
 
     def forget_job(self) -> None:
         self._job_number = self._run_item = None
 
     def run(self, job_number: int, batch: bytes, job: Job | None = None, *model: Any) -> bytes:
-        """The pickled `Reply` to a batch. `job` and `model` come only with the first call that needs them."""
+        """The pickled `Reply` to a batch, or `Raised`. `job` and `model` come only with the first call to need them."""
+        try:
+            return packed(self._reply(job_number, batch, job, model))
+        except BaseException as error:  # Ray would take `sys.exit` in a user's function for the actor's end
+            return packed(Raised(error))
+
+    def _reply(self, job_number: int, batch: bytes, job: Job | None, model: tuple[Any, ...]) -> Reply:
         called = time.perf_counter()
         if job is not None:
             self.forget_job()
@@ -65,4 +72,4 @@ class Worker:
             if time.perf_counter() - began > SLICE_SECONDS:
                 break
         ended = time.perf_counter()
-        return bytes(cloudpickle.dumps(Reply(results, ended - began, ended - called)))
+        return Reply(results, ended - began, ended - called)

@@ -56,4 +56,4 @@ class Workload:
     def findings(self, outcomes: Sequence[Outcome]) -> list[Row]:
         """The outcomes as sorted rows without times. On like processors they are equal for any number of workers."""
         ordered = sorted(outcomes, key=lambda outcome: outcome.scene)
-        return [row | {"seconds": None} for one in ordered for row in rows_of(one, self.finder.pose_fields)]
+        return [row for one in ordered for row in rows_of(Outcome(one.scene, one.matches), self.finder.pose_fields)]

@@ -1,0 +1,178 @@
+"""Which scenes a dataset holds already: a scene is its file, under whatever name, for as long as it is unchanged."""
+
+import os
+import posixpath
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import NamedTuple
+
+from infocons_dist.files.dataset import Row
+from infocons_dist.files.locations import is_remote
+from infocons_dist.files.scene_refs import SceneRef, Source, Stamp, scene_ref, stamps_of
+
+Stamped = Mapping[int, tuple[SceneRef, Stamp | None]]  # scenes by their index, with their present stamps
+
+
+class Record(NamedTuple):
+    """What a dataset says of one scene."""
+
+    name: str
+    status: str
+    source: Source
+
+    @property
+    def base(self) -> str:
+        """The folder from which the name was given."""
+        return self.source.path.removesuffix(self.name)
+
+
+@dataclass
+class Plan:
+    scenes: dict[str, SceneRef] = field(default_factory=dict)  # all, in the order given, by their names in the dataset
+    done: dict[str, str] = field(default_factory=dict)  # the status of each that needs no more work
+    changes: dict[str, Row | None] = field(default_factory=dict)  # new values for a scene's rows; None deletes them
+
+
+def plan(
+    scenes: Sequence[SceneRef], records: Sequence[Record] = (), folders: Sequence[str] = (), retry_failed: bool = False
+) -> Plan:
+    """What a run must do. `scenes` are distinct files, and `folders` where the dataset has been, the present last."""
+    stamps = stamps_of(scenes) if records else []
+    result, taken, names = Plan(), {record.name for record in records}, dict[int, str]()
+    for record, index, has_moved in _pairs(scenes, stamps, records, folders):
+        scene = scenes[index]
+        if (retry_failed and record.status == "error") or not _still_holds(record.source, scene, stamps[index]):
+            result.changes[record.name] = None
+            continue
+        changes: Row = {"scene": _name_after_move(record, scene, taken), "path": scene.path} if has_moved else {}
+        if stamps[index] not in (None, record.source.stamp):
+            changes["stamp"] = stamps[index]
+        if changes:
+            result.changes[record.name] = changes
+        result.done.setdefault(names.setdefault(index, changes.get("scene", record.name)), record.status)
+    taken -= {name for name, changes in result.changes.items() if changes is None or changes.get("scene", name) != name}
+    for index, scene in enumerate(scenes):
+        named = scene.in_full() if index not in names and scene.key in taken else scene  # another file has that name
+        result.scenes[names.get(index, named.key)] = named
+    return result
+
+
+def _pairs(
+    scenes: Sequence[SceneRef], stamps: Sequence[Stamp | None], records: Sequence[Record], folders: Sequence[str]
+) -> Iterator[tuple[Record, int, bool]]:
+    """Each record that is of one of the scenes, that scene's index, and whether it is no longer where it was."""
+    free = set(range(len(scenes)))
+    by_path, rest = {scene.path: index for index, scene in enumerate(scenes)} if records else {}, []
+    for record in records:
+        if (index := by_path.get(record.source.path)) is None:
+            rest.append(record)
+        else:
+            free.discard(index)
+            yield record, index, False
+    by_identity = {scene.identity: index for index, scene in enumerate(scenes)} if rest else {}
+    for folder in (None, *folders[:-1]):  # first where it was, then where it is if it has moved with the dataset
+        records, rest = rest, []
+        for record in records:
+            path = record.source.path if folder is None else _moved(record.source.path, folder, folders[-1])
+            index = by_identity.get(scene_ref(path).identity)
+            if index is None or (folder and index not in free):
+                rest.append(record)
+            else:
+                free.discard(index)
+                yield record, index, folder is not None
+    yield from _pairs_by_content({index: (scenes[index], stamps[index]) for index in sorted(free) if rest}, rest)
+
+
+def _pairs_by_content(scenes: Stamped, records: Sequence[Record]) -> Iterator[tuple[Record, int, bool]]:
+    """The records whose file was copied under the same name, or was moved or renamed."""
+    names = {scene.key for scene, _ in scenes.values()}
+    written = {Source.sizes_and_times(stamp) for _, stamp in scenes.values() if stamp}
+    records = [one for one in records if one.name in names or Source.sizes_and_times(one.source.stamp) in written]
+    stamps_there = stamps_of([scene_ref(record.source.path) for record in records])
+    gone = {record for record, stamp in zip(records, stamps_there, strict=True) if stamp is None}
+    pairs = _namesakes(scenes, records, gone)
+    paired = set(pairs.values())
+    rest = {index: scene for index, scene in scenes.items() if index not in pairs}
+    pairs |= _renamed(rest, [record for record in records if record in gone and record not in paired])
+    return ((record, index, True) for index, record in pairs.items())
+
+
+def _namesakes(scenes: Stamped, records: Sequence[Record], gone: Set[Record]) -> dict[int, Record]:
+    """For each scene the record with its name, if that is of the same file.
+
+    The content shows it. A file that has changed as well is known by the others that moved from the same folder.
+    """
+    by_name = {record.name: record for record in records}
+    pairs = {index: by_name[scene.key] for index, (scene, _) in scenes.items() if scene.key in by_name}
+    same = {index for index, record in pairs.items() if _may_be_copy(record, *scenes[index], record in gone)}
+    votes: Counter[str] = Counter()
+    for index, record in pairs.items():
+        votes[record.base] += 1 if index in same else -1
+    return {index: one for index, one in pairs.items() if index in same or (one in gone and votes[one.base] >= 0)}
+
+
+def _may_be_copy(record: Record, scene: SceneRef, stamp: Stamp | None, is_gone: bool) -> bool:
+    return (is_gone and not record.source.digest) or _has_content(record.source, scene, stamp)
+
+
+def _renamed(scenes: Stamped, gone: Sequence[Record]) -> dict[int, Record]:
+    """For each scene a record whose file is gone, and had its size, its time of writing and its content."""
+    alike: defaultdict[object, defaultdict[str | None, list[Record]]] = defaultdict(lambda: defaultdict(list))
+    for record in gone:
+        path, stamp, digest = record.source
+        alike[Source.sizes_and_times(stamp)][digest or posixpath.basename(path)].append(record)
+    pairs = {}
+    for index, (scene, stamp) in scenes.items():
+        some = alike.get(Source.sizes_and_times(stamp)) if stamp else None
+        if some and (found := some[posixpath.basename(scene.path)] or some[scene.loaded().source.digest]):
+            pairs[index] = found.pop()
+    return pairs
+
+
+def _still_holds(then: Source, scene: SceneRef, stamp: Stamp | None) -> bool:
+    """Whether rows that came from `then` are those of the scene. A file that is gone keeps its rows."""
+    if stamp in (None, then.stamp):
+        return True
+    if then.stamp and not then.digest and Source.sizes_and_times(then.stamp) == Source.sizes_and_times(stamp):
+        return True
+    return _has_content(then, scene, stamp)
+
+
+def _has_content(then: Source, scene: SceneRef, stamp: Stamp | None) -> bool:
+    if not then.stamp or Source.sizes_and_times(then.stamp)[0] != Source.sizes_and_times(stamp)[0]:
+        return False
+    if (digest := then.digest) is None and (there := scene_ref(then.path).loaded().source).stamp == then.stamp:
+        digest = there.digest
+    return digest is not None and scene.loaded().source.digest == digest
+
+
+def _name_after_move(record: Record, scene: SceneRef, taken: set[str]) -> str:
+    if record.name == scene.key or scene.path.endswith(f"/{record.name}"):
+        return record.name
+    return scene.path if scene.key in taken else scene.key
+
+
+def _moved(path: str, old_folder: str, new_folder: str) -> str:
+    if is_remote(path) or is_remote(old_folder) or is_remote(new_folder):
+        return path
+    return os.path.normpath(Path(new_folder, os.path.relpath(path, old_folder)))
+
+
+def sources_in_format_1(names: Sequence[str], began_in: str, folder: str, written: int) -> dict[str, Source]:
+    """The likely sources of scenes of which only the names were recorded, in a part written at that time, in ns.
+
+    A relative name is looked for where the run began, then in the current folder and in those around the dataset.
+    A file that is still in its place has changed if it is newer than the part. A copy's time says nothing.
+    """
+    bases = [began_in, str(Path.cwd()), *([] if is_remote(folder) else map(str, Path(folder).parents))]
+    sources: dict[str, Source] = {}
+    for base in bases:
+        lacking = [name for name in names if name not in sources]
+        scenes = [scene_ref(name if is_remote(name) else Path(base, name)) for name in lacking]
+        for name, scene, stamp in zip(lacking, scenes, stamps_of(scenes), strict=True):
+            if stamp or is_remote(name):
+                has_changed = base == began_in and max(Source.sizes_and_times(stamp)[1], default=0) > written
+                sources[name] = Source(scene.path, None if has_changed else stamp, None)
+    return {name: sources.get(name) or Source(str(Path(began_in, name)), None, None) for name in names}

@@ -1,0 +1,119 @@
+"""However `infocons find` is ended, it keeps what is done, says so in a line, and does not exit with 0 or 1."""
+
+import errno
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import psutil
+import pytest
+
+from infocons_dist.files import run
+from infocons_dist.files.dataset import read_rows
+from infocons_dist.files.store import Store
+from tests.distributed.drivers import ROOT, TIMEOUT, eventually, is_alive
+
+FIND = ["find", "many", "--model", "models", "--out", "run", "--json"]
+# No part is due while the test runs, so all that the dataset holds was committed on the way out.
+PROGRAM = """
+from infocons_dist.cli import main
+from infocons_dist.files import run
+run.commit_interval = lambda parts: 1000
+raise SystemExit(main())
+"""
+
+
+@pytest.fixture(autouse=True)
+def _many(truth):
+    Path("many").mkdir()
+    for number in range(400):
+        shutil.copy("scenes/day/a.png", f"many/{number}.png")
+
+
+@contextmanager
+def started(workers):
+    command, environment = [sys.executable, "-c", PROGRAM, *FIND, "--workers", workers], {"PYTHONPATH": str(ROOT)}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with psutil.Popen(command, env=os.environ | environment, start_new_session=True, **pipes) as process:
+        try:
+            yield process
+        finally:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+
+
+def ending_of(process, heard=()):
+    """The exit code and the messages, after checking that the dataset holds every scene that was printed."""
+    printed, messages = [*heard, *process.stdout], process.stderr.read().splitlines()
+    assert {json.loads(line)["scene"] for line in printed} <= {row["scene"] for row in read_rows("run")}
+    return process.wait(TIMEOUT), [line for line in messages if not line.startswith(("Compiling", "warning: "))]
+
+
+@pytest.mark.parametrize(("workers", "name"), [("0", "SIGHUP"), ("0", "SIGINT"), ("1", "SIGTERM")])
+def test_a_signal_to_all_its_processes(workers, name):
+    with started(workers) as process:
+        heard = [process.stdout.readline() for _ in range(3)]
+        os.killpg(process.pid, signal.Signals[name])
+        code, messages = ending_of(process, heard)
+    assert code == 128 + signal.Signals[name]
+    assert messages[:-1] == ["Got 1 worker on 1 node."] * int(workers)
+    assert messages[-1] == f"error: stopped by {name} before the end; the same command resumes the run"
+
+
+def test_a_signal_while_ray_starts():
+    with started("1") as process:
+        eventually(lambda: any(child.name() == "raylet" for child in process.children()))
+        children = process.children(recursive=True)
+        process.terminate()
+        code, (line,) = ending_of(process)
+    assert code == 143 and "SIGTERM" in line
+    eventually(lambda: not any(map(is_alive, children)), seconds=20)
+
+
+def test_the_death_of_its_raylet():
+    with started("1") as process:
+        heard = [process.stdout.readline() for _ in range(3)]
+        next(child for child in process.children() if child.name() == "raylet").kill()
+        code, messages = ending_of(process, heard)
+    assert code == 3 and "raylet on this machine has died; the run is unfinished" in messages[-1]
+
+
+def test_a_reader_that_goes_away():
+    with started("0") as process:
+        process.stdout.readline()
+        process.stdout.close()
+        assert process.wait(TIMEOUT) == 3 and "unfinished" in process.stderr.read().splitlines()[-1]
+
+
+def test_signals_during_the_last_commit(infocons, monkeypatch):
+    commit = Store.commit
+
+    def disturbed(store, name, data):
+        for _ in range(2 * ("part-00001" in name)):
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.1)
+        commit(store, name, data)
+
+    monkeypatch.setattr(Store, "commit", disturbed)
+    monkeypatch.setattr(run, "commit_interval", lambda parts: 1000)
+    assert infocons("find", "scenes", *FIND[2:]).code == 143
+    assert len({row["scene"] for row in read_rows("run")}) == 3
+    assert signal.getsignal(signal.SIGTERM) == signal.SIG_DFL
+
+
+def test_a_full_disk_leaves_no_cut_off_overlay(infocons, monkeypatch):
+    def half(path, content):
+        with path.open("wb") as file:
+            file.write(content[: len(content) // 2])
+        raise OSError(errno.ENOSPC, "full")
+
+    monkeypatch.setattr(Path, "write_bytes", half)
+    code, _, err = infocons("find", "scenes", *FIND[2:], "--draw", "drawn")
+    assert code == 3 and "No space left" in err
+    assert not [path for path in Path("drawn").rglob("*") if path.is_file()]
