@@ -27,6 +27,8 @@ available_node_types:
           - DeviceName: /dev/sda1
             Ebs: {VolumeSize: 40, Encrypted: true}
       InstanceType: m7i.large
+      # It needs aws-head-policy.json. The role that Ray would make lacks iam:PassRole, so could launch no worker.
+      IamInstanceProfile: {Name: YOUR-HEAD-PROFILE}
   worker:
     min_workers: 0
     max_workers: 8
@@ -35,7 +37,7 @@ available_node_types:
       <<: *machine
       InstanceType: c7i.2xlarge
       InstanceMarketOptions: {MarketType: spot}
-      IamInstanceProfile: {Name: YOUR-PROFILE} # workers read the scenes, so it must allow reading the bucket
+      IamInstanceProfile: {Name: YOUR-WORKER-PROFILE} # workers read the scenes, so it must allow reading the bucket
 
 # The launcher sends the token in ~/.ray/auth_token to every node, and makes one if there is none.
 auth_mode: token

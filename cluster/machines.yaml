@@ -25,10 +25,11 @@ setup_commands:
   - ~/infocons/venv/bin/pip install --quiet --no-deps --force-reinstall ~/infocons/dist/*.whl
   - grep -qs infocons/venv ~/.bashrc || echo 'export PATH="$HOME/infocons/venv/bin:$PATH"' >> ~/.bashrc
 
+# Ray's default autoscaler, v2, cannot drive a list of machines: with it, no worker ever starts.
 head_start_ray_commands:
   - ray stop
   - >-
-    ulimit -n "$(ulimit -Hn)"; RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=''
+    ulimit -n "$(ulimit -Hn)"; RAY_enable_autoscaler_v2=0 RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL=''
     ray start --head --port=6379 --include-dashboard=false --disable-usage-stats
     --autoscaling-config=~/ray_bootstrap_config.yaml
 

@@ -1,9 +1,10 @@
-# From the repository's root: docker build --file deploy/Dockerfile --tag infocons-dist:0.1.0 .
+# From the repository's root: docker build --file deploy/Dockerfile --tag infocons-dist:0.2.0 .
 FROM python:3.11.13-slim-bookworm
 
 COPY deploy/requirements.txt /src/
 RUN pip install --no-cache-dir --requirement /src/requirements.txt
 
+COPY deploy/infocons-job /usr/local/bin/
 COPY pyproject.toml README.md /src/
 COPY infocons_dist /src/infocons_dist
 RUN pip install --no-cache-dir --no-deps /src \

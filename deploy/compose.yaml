@@ -2,7 +2,7 @@
 name: infocons
 
 x-node: &node
-  image: infocons-dist:0.1.0
+  image: infocons-dist:0.2.0
   pull_policy: never
   init: true
   cap_drop: [ALL]

@@ -5,10 +5,11 @@ metadata:
   name: infocons-sweep
 spec:
   # Each worker that --workers asks for and that has no core yet is the demand that the autoscaler meets.
+  # infocons-job is infocons, except that a finished sweep succeeds even if some scenes have error rows.
   entrypoint: >-
-    infocons find s3://YOUR-BUCKET/scenes --model s3://YOUR-BUCKET/models --out s3://YOUR-BUCKET/run
+    infocons-job find s3://YOUR-BUCKET/scenes --model s3://YOUR-BUCKET/models --out s3://YOUR-BUCKET/run
     --address auto --workers 32
-  backoffLimit: 2 # a new attempt resumes the dataset
+  backoffLimit: 2 # a new attempt resumes an unfinished dataset
   shutdownAfterJobFinishes: true
   ttlSecondsAfterFinished: 60
   rayClusterSpec:
@@ -34,7 +35,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: &image YOUR-REGISTRY/infocons-dist:0.1.0
+              image: &image YOUR-REGISTRY/infocons-dist:0.2.0
               securityContext: *unprivileged
               env: &quiet
                 - name: RAY_USAGE_STATS_ENABLED

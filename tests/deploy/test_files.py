@@ -1,6 +1,7 @@
 """cluster/ and deploy/ against their schemas and linters, and against what docs/clusters.md promises of them."""
 
 import json
+import os
 import re
 import shlex
 import subprocess
@@ -16,6 +17,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 ROOT = Path(__file__).parents[2]
 LAUNCHERS = ["cluster/machines.yaml", "cluster/aws.yaml"]
@@ -46,7 +48,7 @@ def start_commands(launcher):
 
 
 def test_shell_scripts():
-    lint("shellcheck", *ROOT.glob("cluster/*.sh"), "cluster/slurm.sbatch")
+    lint("shellcheck", *ROOT.glob("cluster/*.sh"), "cluster/slurm.sbatch", "tests/deploy/hosts.sh")
 
 
 def test_slurm_script_is_authenticated_and_quiet():
@@ -70,6 +72,33 @@ def test_aws_nodes_are_private():
     config = load("cluster/aws.yaml")
     assert config["provider"]["use_internal_ips"]
     assert all(kind["node_config"]["SecurityGroupIds"] for kind in config["available_node_types"].values())
+
+
+def test_the_aws_head_may_pass_the_workers_their_role():
+    config = load("cluster/aws.yaml")
+    assert all(kind["node_config"]["IamInstanceProfile"] for kind in config["available_node_types"].values())
+    allowed = {str(one["Action"]): one for one in json.loads(text("cluster/aws-head-policy.json"))["Statement"]}
+    assert allowed["iam:PassRole"]["Resource"].endswith(":role/YOUR-WORKER-ROLE")
+    assert config["cluster_name"] in allowed["ec2:TerminateInstances"]["Condition"]["StringEquals"].values()
+
+
+def test_the_ray_job_succeeds_if_only_a_scene_failed(tmp_path):
+    program = RAY_JOB["spec"]["entrypoint"].split()[0]
+    (tmp_path / "broken.png").write_bytes(b"no image")
+    (tmp_path / "model.csv").write_text("x,y,z\n0,0,0\n1,0,0\n0,2,0\n0,0,3")
+    (tmp_path / "camera.json").write_text('{"scale": 20}')
+    find = ["find", tmp_path / "broken.png", "--model", tmp_path / "model.csv", "--camera", tmp_path / "camera.json"]
+    job = [sys.executable, ROOT / "deploy" / program]
+    assert subprocess.run([sys.executable, "-m", "infocons_dist", *find], cwd=ROOT).returncode == 1
+    assert subprocess.run([*job, *find]).returncode == 0
+    assert subprocess.run([*job, *find[:2]]).returncode == 2
+    assert os.access(job[1], os.X_OK)
+
+
+def test_images_are_tagged_with_the_version():
+    version = Version(tomllib.loads(text("pyproject.toml"))["project"]["version"]).base_version
+    for name in ("deploy/Dockerfile", "deploy/compose.yaml", "deploy/rayjob.yaml", "docs/clusters.md"):
+        assert set(re.findall(r"infocons-dist:(\S+)", text(name))) == {version}, name
 
 
 def test_dockerfile():
