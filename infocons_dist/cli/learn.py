@@ -76,7 +76,11 @@ def _learn_templates(
 
 
 def _examples(objects: Mapping[str, list["Labelled"]], labels: Sequence[str]) -> list["BoxExample"]:
-    """The boxes to learn from. Classes with no model count as clutter, and a scene with a crowd is left out."""
+    """The boxes to learn from.
+
+    Classes with no model count as clutter. A scene with a crowd or an ignored object is left out, since that is neither
+    an example nor clutter.
+    """
     if unknown := Counter(one.label for some in objects.values() for one in some if one.label not in labels):
         count = counted(unknown.total(), "object")
         log.warning("%s of classes with no model, such as %r, will count as clutter", count, min(unknown))
@@ -84,5 +88,5 @@ def _examples(objects: Mapping[str, list["Labelled"]], labels: Sequence[str]) ->
     return [
         (scene, [(one.label, one.box) for one in some if one.box])
         for scene, some in known.items()
-        if not any(one.is_crowd for one in some)
+        if all(one.counts for one in some)
     ]

@@ -1,95 +1,143 @@
-"""Calibration files, as OpenCV and ROS write them or as plain JSON, to a camera's description."""
+"""Calibration files to a camera's description. Whatever could describe the lens is read or refused, never dropped."""
 
-import re
+from collections.abc import Sequence
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
 
 from infocons_dist.errors import InputError, naming
-from infocons_dist.files.features import parse_object
+from infocons_dist.files.formats.calibration import parse_calibration
+from infocons_dist.files.formats.entries import Entries, Entry
+from infocons_dist.files.formats.lens import check_no_lens_data_is_left, lens_of
 from infocons_dist.files.locations import Location
-from infocons_dist.files.tables import read_text
+from infocons_dist.files.tables import plain_name, read_text
 
-# Names without case and punctuation. In a stereo file they end in 1 and 2.
+Description = dict[str, Any]
+
+# Names without case and punctuation. In a stereo file they end in 1 and 2, or in left and right.
 _MATRIX = ("matrix", "cameramatrix", "k", "m", "mtx", "camk", "intrinsicmatrix")
-_DISTORTION = ("distortion", "distortioncoefficients", "distcoeffs", "distcoeff", "d", "dist")
-_COEFFICIENTS = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
-_MODELS = ("plumb_bob", "rational_polynomial")
+_COLMAP_PARAMETERS = {
+    "simplepinhole": "flx cx cy",
+    "pinhole": "flx fly cx cy",
+    "simpleradial": "flx cx cy k1",
+    "radial": "flx cx cy k1 k2",
+    "opencv": "flx fly cx cy k1 k2 p1 p2",
+    "fullopencv": "flx fly cx cy k1 k2 p1 p2 k3 k4 k5 k6",
+    "simplefisheye": "flx cx cy",
+    "fisheye": "flx fly cx cy",
+    "simpleradialfisheye": "flx cx cy k1",
+    "radialfisheye": "flx cx cy k1 k2",
+    "opencvfisheye": "flx fly cx cy k1 k2 k3 k4",
+}
 
 
-def read_camera(path: Location) -> dict[str, Any]:
+def read_camera(path: Location) -> Description:
     """The arguments of a pinhole camera (with "matrix"), an orthographic one ("scale") or a rig ("cameras")."""
-    text = read_text(path).strip()
-    entries = parse_object(text, str(path)) if text.startswith(("{", "[")) else _opencv_entries(text, path)
+    text = read_text(path)
     with naming(path):
         try:
-            return _description(entries)
+            return _description(parse_calibration(text))
         except InputError:
             raise
-        except (TypeError, ValueError, AttributeError):
+        except (TypeError, ValueError, AttributeError, RecursionError):
             raise InputError("a camera's entries must be numbers, or rows of numbers of one length") from None
 
 
-def _opencv_entries(text: str, path: Location) -> dict[str, Any]:
-    import cv2
-
-    def content(node: Any) -> Any:
-        if node.isMap():
-            return {key: content(node.getNode(key)) for key in node.keys()}  # noqa: SIM118
-        if node.isSeq():  # the long ones are the calibration's own image points
-            return [content(node.at(k)) for k in range(min(node.size(), 64))]
-        return node.string() if node.isString() else node.real()
-
-    text = text if text.startswith(("%YAML", "<")) else f"%YAML:1.0\n{text}"
-    try:
-        storage = cv2.FileStorage(text + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
-        return dict(content(storage.root()))
-    except (cv2.error, SystemError, TypeError, ValueError, RecursionError):
-        raise InputError(f"{path}: it is not a camera file: OpenCV's YAML or XML, or JSON") from None
-
-
-def _description(entries: dict[str, Any]) -> dict[str, Any]:
-    named = {re.sub(r"[\W_]", "", key).lower(): _unwrapped(value) for key, value in entries.items()}
-    if "cameras" in named:
-        return entries | {"cameras": [_description(camera) for camera in named["cameras"]]}
-    if named.get("fisheyemodel") or named.get("distortionmodel", _MODELS[0]) not in _MODELS:
-        raise InputError("only OpenCV's standard distortion model is supported; undistort fisheye images first")
-    if pinhole := _pinhole(named):
+def _description(content: dict[str, Any]) -> Description:
+    if "cameras" in content:
+        return content | {"cameras": list(map(_description, content["cameras"]))}
+    if "cam0" in content and "cam1" in content:
+        return _chain([content[name] for name in takewhile(content.__contains__, map("cam{}".format, count()))])
+    entries = Entries(content)
+    if pinhole := _pinhole(entries):
+        check_no_lens_data_is_left(entries, [pinhole])
         return pinhole
-    if "scale" in named:
-        return entries
-    first, second = _pinhole(named, "1"), _pinhole(named, "2")
+    if stereo := _stereo(entries, "12") or _stereo(entries, ("left", "right")) or _stereo(entries, "lr"):
+        return stereo
+    if "scale" in content:
+        return content
+    raise InputError("it names no camera: give camera_matrix, or fx, fy, cx and cy, or an orthographic scale")
+
+
+def _chain(cameras: list[dict[str, Any]]) -> Description:
+    """The rig in Kalibr's chain, where each camera has its motion from the one before."""
+    extrinsics = [np.eye(4)]
+    for camera in cameras[1:]:
+        if "T_cn_cnm1" not in camera:
+            raise InputError("each camera after cam0 needs T_cn_cnm1, from the camera before it")
+        extrinsics.append(np.reshape(Entries(camera).value("tcncnm1"), (4, 4)) @ extrinsics[-1])
+    return {"cameras": list(map(_description, cameras)), "extrinsics": [matrix.tolist() for matrix in extrinsics]}
+
+
+def _stereo(entries: Entries, numbers: Sequence[str]) -> Description | None:
+    first, second = (_pinhole(entries, number) for number in numbers)
     if not (first and second):
-        raise InputError("it names no camera: give camera_matrix, or fx, fy, cx and cy, or an orthographic scale")
-    if not {"r", "t"} <= named.keys():
+        return None
+    rotation, translation = entries.value("r"), entries.value("t")
+    if rotation is None or translation is None:
         raise InputError("a stereo calibration needs R and T, from the first camera to the second")
-    motion = np.column_stack([np.reshape(named["r"], (3, 3)), np.ravel(named["t"])])
+    check_no_lens_data_is_left(entries, [first, second])
+    motion = np.column_stack([np.reshape(rotation, (3, 3)), np.ravel(translation)])
     return {"cameras": [first, second], "extrinsics": [np.eye(3, 4).tolist(), motion.tolist()]}
 
 
-def _unwrapped(value: Any) -> Any:
-    return value["data"] if isinstance(value, dict) and "data" in value else value
-
-
-def _pinhole(named: dict[str, Any], number: str = "") -> dict[str, Any] | None:
-    def first_of(names: tuple[str, ...]) -> Any:
-        name = next((name + number for name in names if named.get(name + number) is not None), None)
-        if name and not isinstance(named[name], list):
-            raise InputError(f"{name} must be a list of numbers")
-        return name and named[name]
-
-    matrix, distortion = first_of(_MATRIX), first_of(_DISTORTION)
-    if matrix is None and not number and {"fx", "fy", "cx", "cy"} <= named.keys():
-        matrix = [named["fx"], named.get("skew", 0), named["cx"], 0, named["fy"], named["cy"], 0, 0, 1]
-    if matrix is None:
+def _pinhole(entries: Entries, number: str = "") -> Description | None:
+    if entry := entries.first(name + number for name in _MATRIX):
+        matrix, size = _matrix_in(entry), None
+    elif number:
         return None
-    if np.size(matrix) != 9:
-        raise InputError(f"the camera matrix must have 9 numbers, not {np.size(matrix)}")
-    if distortion is None and not number:
-        distortion = [named.get(name, 0) for name in _COEFFICIENTS]
-    size = [named.get(f"image{side}", named.get(side)) for side in ("width", "height")]
-    return {
-        "matrix": np.reshape(matrix, (3, 3)).tolist(),
-        "distortion": None if distortion is None else np.ravel(distortion).tolist(),
-        "size": named.get("size") if None in size else size,
-    }
+    elif entry := entries.first(["fx"]):
+        fy, cx, cy = entries.value("fy"), entries.value("cx", "ppx"), entries.value("cy", "ppy")
+        matrix, size = _matrix_of(entry.value, fy, cx, cy, entries.value("skew", default=0)), None
+    elif entry := entries.first(["flx"]):
+        matrix, size = _from_corner(entries), [entries.value(side) for side in "wh"]
+    elif entry := entries.first(["intrinsics", "intrinsic", "cameraintrinsics"]):
+        lens_of(entries)  # another model has more intrinsics, and its name is the better message
+        matrix = _matrix_of(*entry.value) if np.shape(entry.value) == (4,) else _matrix_in(entry)
+        size = entries.value("resolution")
+    elif entry := entries.first(["params"]):
+        return _colmap(entries, entry)
+    else:
+        return None
+    return {"matrix": matrix, "size": _size(entries.around(entry), size), **lens_of(entries, number)}
+
+
+def _matrix_in(entry: Entry) -> list[list[float]]:
+    if not isinstance(entry.value, list):
+        raise InputError(f"{entry.key} must be a list of numbers")
+    if np.size(entry.value) != 9:
+        raise InputError(f"the camera matrix must have 9 numbers, not {np.size(entry.value)}")
+    matrix = np.reshape(entry.value, (3, 3))
+    is_open3d = entry.key == "intrinsic_matrix" and len(entry.value) == 9 and not matrix[:2, 2].any()  # by columns
+    return list((matrix.T if is_open3d else matrix).tolist())
+
+
+def _matrix_of(fx: float, fy: float, cx: float, cy: float, skew: float = 0) -> list[list[float]]:
+    if None in (fy, cx, cy):
+        raise InputError("it needs all of fx, fy, cx and cy")
+    return [[fx, skew, cx], [0, fy, cy], [0, 0, 1]]
+
+
+def _from_corner(entries: Entries) -> list[list[float]]:
+    """The camera matrix of nerfstudio or COLMAP, for which the first pixel's centre is (0.5, 0.5)."""
+    fx, lens = entries.value("flx"), lens_of(entries)
+    if entries.value("k4") and not lens.get("fisheye") and entries.value("k6") is None:
+        raise InputError("nerfstudio's k4 is a term in r^8, which OpenCV's lens model lacks")
+    cx, cy = (entries.value(name) - 0.5 for name in ("cx", "cy"))
+    return _matrix_of(fx, entries.value("fly", default=fx), cx, cy)
+
+
+def _colmap(entries: Entries, parameters: Entry) -> Description | None:
+    model = entries.value("cameramodel", "model", "modelname")
+    named = {"camera_model": model, "w": entries.value("width"), "h": entries.value("height")}
+    lens_of(Entries(named))
+    names = _COLMAP_PARAMETERS.get(plain_name(str(model)), "").split()
+    if len(names) != len(parameters.value):
+        raise InputError(f"its {len(parameters.value)} params are not those of COLMAP's model {model}")
+    return _pinhole(Entries(named | dict(zip(names, parameters.value, strict=True))))
+
+
+def _size(near: dict[str, Any], otherwise: list[Any] | None) -> Any:
+    sides = [near.get(f"image{side}", near.get(side)) for side in ("width", "height")]
+    return next((size for size in (sides, otherwise) if size and None not in size), near.get("size"))

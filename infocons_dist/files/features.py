@@ -33,7 +33,7 @@ def parse_features(text: str, name: str, is_json: bool, axes: str = "xy") -> dic
     rows = rows_under_header(text, headings, name, at_least=len(axes))
     found: dict[str, list[list[float]]] = {kind: [] for kind in kinds}
     rows = _rows_by_width(text, kinds, name) if rows is None else rows
-    for row in with_decimal_points(rows, {column for columns in kinds.values() for column in columns}):
+    for row in with_decimal_points(rows, {column for columns in kinds.values() for column in columns}, name):
         filled = [kind for kind, columns in kinds.items() if any(map(row.cells.get, columns))]
         for kind in filled:
             found[kind].append(_numbers(row, kinds[kind], name))
@@ -67,12 +67,29 @@ def _rows_by_width(text: str, kinds: dict[str, list[str]], name: str) -> list[Te
     separator = next((mark for mark in ";\t|" if mark in text), ",")
     columns_of = {len(columns): columns for columns in kinds.values()}
     rows = []
-    for line, cells in split_rows(text, separator, name):
+    trimmed = [(line, cells if cells[-1] else cells[:-1]) for line, cells in split_rows(text, separator, name)]
+    for line, cells in _without_pandas_labels(trimmed, name):
         if len(cells) not in columns_of:
             wanted = " or ".join(",".join(columns) for columns in kinds.values())
             raise InputError(f"{name}, line {line}: expected the columns {wanted}; name them in a header")
         rows.append(TextRow(line, dict(zip(columns_of[len(cells)], cells, strict=True))))
     return rows
+
+
+def _without_pandas_labels(rows: list[tuple[int, list[str]]], name: str) -> list[tuple[int, list[str]]]:
+    """The rows without the header 0,1,... and the index that pandas writes for columns that have no names."""
+    line, header = rows[0] if rows else (0, [""])
+    index = int(header[0] in ("", "index", "Unnamed: 0"))
+    if len(header) < 2 or header[index:] != list(map(str, range(len(header) - index))):
+        return rows
+    # pandas writes every float with a fraction or an exponent, so above a column of floats this is no row of data.
+    columns = list(zip(*(cells for _, cells in rows[1:]), strict=False))
+    if not index and columns and all(any(cell.lstrip("-").isdecimal() for cell in column) for column in columns):
+        raise InputError(
+            f"{name}, line {line}: {','.join(header)} could be pandas' header or a feature; "
+            "put a header such as x,y in its place, or above it"
+        )
+    return [(line, cells[index:]) for line, cells in rows[1:]]
 
 
 def _numbers(row: TextRow, columns: Iterable[str], name: str) -> list[float]:

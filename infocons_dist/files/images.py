@@ -26,7 +26,8 @@ _SUFFIXES_OF = {
     "JPEG2000": (".jp2",),
 }
 IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES_OF.values() for suffix in suffixes)
-_UNKNOWN = f"it is not an image that can be read: {', '.join(_SUFFIXES_OF)}, but no TIFF of float colour or 64 bits"
+_UNKNOWN = f"it is not an image that can be read: {', '.join(_SUFFIXES_OF)}"
+_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TOO_LARGE = f"it is larger than the limit of {LARGEST_IMAGE // 10**6} megapixels"
 
 
@@ -43,7 +44,7 @@ def decode_image(data: bytes, name: str) -> NDArray[Any]:
     """The picture in a file's content, as `read_image` gives it. `name` is for messages."""
     try:
         with warnings.catch_warnings(action="ignore"):  # Pillow's remarks on size and on metadata
-            return _decode(data)
+            return _decode_tiff(data) if data.startswith(_TIFF_SIGNATURES) else _decode(data)
     except UnidentifiedImageError:
         cause = _UNKNOWN if data else "the file is empty"
     except Image.DecompressionBombError:
@@ -73,30 +74,45 @@ def pixels_of(image: Image.Image) -> NDArray[Any]:
 
 def _decode(data: bytes) -> NDArray[Any]:
     with Image.open(io.BytesIO(data), formats=list(_SUFFIXES_OF)) as image:
-        _check(image)
+        _check_size(*image.size)
+        _check_single(1 if image.format == "MPO" else getattr(image, "n_frames", 1))  # a camera's JPEG has previews
         if image.format == "PPM" and image.tile[0].codec_name == "ppm" and _largest_level(image) > 255:
             return _deep_pixmap(data, image)
         is_deep = _is_deep_colour(image)
         image.load()
         pixels = _deep_colour(data) if is_deep else pixels_of(image)
-        pixels = _as_tagged(pixels, image.getexif()) if image.format == "TIFF" else pixels
-        return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1))  # loading turned a TIFF already
+        return _upright(pixels, image.getexif().get(ExifTags.Base.Orientation, 1))
 
 
-def _check(image: Image.Image) -> None:
-    if image.width * image.height > LARGEST_IMAGE:
-        raise InputError(f"at {image.width}x{image.height} {_TOO_LARGE}")
-    pages = getattr(image, "n_frames", 1)
-    if pages > 1 and image.format != "MPO":  # a camera's JPEG, whose further frames are previews
+def _decode_tiff(data: bytes) -> NDArray[Any]:
+    from infocons_dist.files.formats import tiff
+
+    with tiff.open_tiff(data) as file:
+        page = (pages := tiff.pages_of(file))[0]
+        _check_size(page.imagewidth, page.imagelength)
+        _check_single(tiff.count_pictures(file, pages))
+        if tiff.has_plain_samples(page):
+            return _upright(tiff.picture_in(page), page.tags.valueof(ExifTags.Base.Orientation, 1))
+    with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
+        image.seek(page.index)
+        image.load()  # also turns it upright
+        return pixels_of(image)
+
+
+def _check_size(width: int, height: int) -> None:
+    if width * height > LARGEST_IMAGE:
+        raise InputError(f"at {width}x{height} {_TOO_LARGE}")
+
+
+def _check_single(pages: int) -> None:
+    if pages > 1:
         raise InputError(f"it holds {pages} pages or frames; save each as a file of its own")
 
 
 def _is_deep_colour(image: ImageFile.ImageFile) -> bool:
     """Whether the file has 16-bit colour, of which Pillow would keep 8 bits."""
-    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM", "TIFF"):
+    if image.mode not in ("RGB", "RGBA") or image.format not in ("PNG", "PPM"):
         return False
-    if image.format == "TIFF":
-        return 16 in np.ravel(image.getexif().get(ExifTags.Base.BitsPerSample, 8))
     return _largest_level(image) > 255 if image.format == "PPM" else ";16" in str(image.tile[0].args)
 
 
@@ -118,18 +134,6 @@ def _deep_colour(data: bytes) -> NDArray[Any]:
     if pixels is None:
         raise InputError("its 16-bit colour is in a layout that cannot be read; save it as PNG")
     return pixels[..., [2, 1, 0, 3][: pixels.shape[2]]]
-
-
-def _as_tagged(pixels: NDArray[Any], tags: Image.Exif) -> NDArray[Any]:
-    """A TIFF's pixels of more than 8 bits, corrected for the tags that both decoders ignore."""
-    if pixels.dtype == np.uint8:
-        return pixels
-    if pixels.ndim == 3 and tags.get(ExifTags.Base.PlanarConfiguration) == 2:
-        raise InputError("its 16-bit colours lie in separate planes; save it interleaved, or as PNG")
-    if pixels.dtype == np.int32 and 1 in np.ravel(tags.get(ExifTags.Base.SampleFormat, 1)):  # unsigned
-        pixels = pixels.view(np.uint32)
-    white_is_zero = tags.get(ExifTags.Base.PhotometricInterpretation) == 0
-    return pixels if not white_is_zero else -pixels if pixels.dtype.kind == "f" else ~pixels
 
 
 def _through_profile(image: Image.Image) -> Image.Image:

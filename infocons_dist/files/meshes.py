@@ -1,59 +1,52 @@
 """Mesh files to vertices and triangles."""
 
-import io
-import warnings
+import struct
 from pathlib import PurePath
-from typing import Any, NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
+from infocons_dist.files.formats.mesh import Mesh as Mesh
+from infocons_dist.files.formats.obj import parse_obj
+from infocons_dist.files.formats.ply import parse_ply
+from infocons_dist.files.formats.stl import parse_stl
 from infocons_dist.files.locations import Location, name_of, read_bytes
 
-MESH_SUFFIXES = (".obj", ".stl", ".ply")
+_PARSERS = {".obj": parse_obj, ".stl": parse_stl, ".ply": parse_ply}
+MESH_SUFFIXES = tuple(_PARSERS)
 MAX_TRIANGLES = 200_000
 
 
-class Mesh(NamedTuple):
-    vertices: NDArray[np.float64]
-    triangles: NDArray[np.int64]  # none in a point cloud; a polygon comes as a fan, even if it is concave
-
-
 def read_mesh(path: Location) -> Mesh:
+    """The mesh in a file. If it has faces, vertices that belong to none are left out."""
     suffix = PurePath(name_of(path)).suffix.lower()
     if suffix not in MESH_SUFFIXES:
         raise InputError(f"{path}: a mesh must be one of {', '.join(MESH_SUFFIXES)}")
     data = read_bytes(path)
+    with naming(path):
+        _check(mesh := _parsed(data, suffix))
+    used, indices = np.unique(mesh.triangles, return_inverse=True)
+    return Mesh(mesh.vertices[used], indices.reshape(-1, 3)) if len(used) else mesh
+
+
+def _parsed(data: bytes, suffix: str) -> Mesh:
     try:
-        with warnings.catch_warnings(action="ignore"):
-            mesh = _decode(data, suffix[1:])
-    except Exception as error:  # each parser has its own errors for a damaged file
-        raise InputError(f"{path}: the mesh is damaged: {' '.join(str(error).split()) or repr(error)}") from None
-    if fault := _fault(mesh):
-        raise InputError(f"{path}: {fault}")
-    return mesh
+        with np.errstate(all="ignore"):  # what is not finite is refused afterwards
+            return _PARSERS[suffix](data)
+    except InputError:
+        raise
+    except KeyError as error:
+        raise InputError(f"the mesh is damaged: {error} is missing or unknown") from None
+    except (ValueError, IndexError, OverflowError, struct.error) as error:
+        raise InputError(f"the mesh is damaged: {str(error)[:100]}") from None
 
 
-def _decode(data: bytes, kind: str) -> Mesh:
-    import trimesh
-
-    content = io.BytesIO(data.removeprefix(b"\xef\xbb\xbf"))
-    parts: Any = trimesh.load_scene(content, file_type=kind, process=False, skip_materials=True).geometry.values()
-    vertices, triangles = [np.empty((0, 3))], [np.empty((0, 3), np.int64)]
-    for part in parts:
-        triangles.append(np.reshape(getattr(part, "faces", triangles[0]), (-1, 3)) + sum(map(len, vertices)))
-        vertices.append(part.vertices)
-    return Mesh(np.concatenate(vertices), np.concatenate(triangles).astype(np.int64))
-
-
-def _fault(mesh: Mesh) -> str | None:
+def _check(mesh: Mesh) -> None:
     if not len(mesh.vertices):
-        return "it holds no vertices; it is empty, cut off or not a mesh"
+        raise InputError("it holds no vertices; it is empty, cut off or not a mesh")
     if not (np.abs(mesh.vertices) < 1e12).all():
-        return "a vertex is not finite, or over 1e12"
+        raise InputError("a vertex is not finite, or over 1e12")
     if ((mesh.triangles < 0) | (mesh.triangles >= len(mesh.vertices))).any():
-        return "a face names a vertex that does not exist"
+        raise InputError("a face names a vertex that does not exist")
     if len(mesh.triangles) > MAX_TRIANGLES:
-        return f"its {len(mesh.triangles):,} triangles are over the limit of {MAX_TRIANGLES:,}; simplify it"
-    return None
+        raise InputError(f"its {len(mesh.triangles):,} triangles are over the limit of {MAX_TRIANGLES:,}; simplify it")

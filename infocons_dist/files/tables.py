@@ -46,9 +46,14 @@ def split_rows(text: str, separator: str, name: str) -> Iterator[tuple[int, list
         raise InputError(f"{name}, line {reader.line_num}: {error}") from None
 
 
+def plain_name(name: str) -> str:
+    """The name without case, spaces and punctuation."""
+    return re.sub(r"[\W_]", "", name).lower()
+
+
 def columns_in(header: list[str], headings: Headings) -> dict[str, int]:
     """Where each column stands in `header`. Case, spaces and punctuation do not count."""
-    plain = [re.sub(r"[\W_]", "", cell).lower() for cell in header]
+    plain = list(map(plain_name, header))
     found = {column: [plain.index(name) for name in names if name in plain] for column, names in headings.items()}
     return {column: places[0] for column, places in found.items() if places}
 
@@ -75,13 +80,19 @@ def rows_under_header(text: str, headings: Headings, name: str, at_least: int = 
     return rows
 
 
-def with_decimal_points(rows: list[TextRow], columns: Collection[str]) -> list[TextRow]:
+def with_decimal_points(rows: list[TextRow], columns: Collection[str], name: str) -> list[TextRow]:
     """The rows with decimal commas turned into points, if the table shows that they are decimal commas.
 
     1,250 is ambiguous alone, but not beside 0,034 or 2,5 in columns that have no decimal point.
     """
     numbers = [text for _, cells in rows for column, text in cells.items() if column in columns]
-    if any("." in text for text in numbers) or all(_THOUSANDS.fullmatch(text) for text in numbers if "," in text):
+    if all(_THOUSANDS.fullmatch(text) for text in numbers if "," in text):
+        return rows
+    if pointed := [text for text in numbers if "." in text]:
+        if all(_THOUSANDS.fullmatch(text.replace(".", ",")) for text in pointed):
+            raise InputError(
+                f"{name}: beside decimal commas, the point in {pointed[0]} could mark thousands; remove it"
+            )
         return rows
     return [
         TextRow(line, {column: text.replace(",", ".") if column in columns else text for column, text in cells.items()})

@@ -153,7 +153,7 @@ def evaluate(
     overlap: float = 0.5,
     tolerance: float = 0.1,
 ) -> Evaluation:
-    """The figures of the dataset in `run`, against a file of labelled boxes or poses.
+    """The figures of the dataset in `run`, against a file or folder of labelled boxes or poses.
 
     `overlap` is the boxes' least intersection over union, and templates in `models` supply the complexities. Poses of
     solids need their `models`, and may be off by `tolerance` times the diameter.
@@ -170,7 +170,7 @@ def evaluate(
     if not (truth.has_rigid_poses or truth.has_boxes):
         raise InputError(f"{truth.name}: give every object a box, or every object a pose")
     names = truth.names_of(matches)
-    objects = relabelled(truth.for_scenes(matches, names), found_labels | {model.label for model in models})
+    objects = relabelled(truth.for_scenes(matches, names, failed), found_labels | {model.label for model in models})
     pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], comparison)]
     true = [pair.true for pair in pairs if pair.true]
     if not true:

@@ -58,9 +58,10 @@ class ByBox(NamedTuple):
 def pair_up(scene: str, objects: Sequence[Labelled], matches: Sequence[Row], comparison: Comparison) -> list[Pair]:
     """The scene's objects and matches in pairs.
 
-    Best first, each match takes the closest free object of its class. What is left pairs across classes.
+    Best first, each match takes the closest free object of its class. A match that is left is dropped if it lies on
+    an ignored object of its class. The rest pairs across classes.
     """
-    free = [one for one in objects if not one.is_crowd]
+    free = [one for one in objects if one.counts]
     waiting = sorted(matches, key=lambda match: match["rank"])
     pairs = []
     for same_class in (True, False):
@@ -71,12 +72,17 @@ def pair_up(scene: str, objects: Sequence[Labelled], matches: Sequence[Row], com
                 pairs.append(Pair(scene, taken := allowed[closeness.index(best)], match))
                 free.remove(taken)
                 waiting.remove(match)
+        waiting = [match for match in waiting if not any(_is_on_ignored(match, one, comparison) for one in objects)]
     false = [match for match in waiting if not any(_is_in_crowd(match, one) for one in objects)]
     return pairs + [Pair(scene, one, None) for one in free] + [Pair(scene, None, match) for match in false]
 
 
 def box_of(match: Row) -> Box:
     return match["left"], match["top"], match["right"], match["bottom"]
+
+
+def _is_on_ignored(match: Row, one: Labelled, comparison: Comparison) -> bool:
+    return one.is_ignored and one.label == match["label"] and comparison.closeness(one, match) >= 0
 
 
 def _is_in_crowd(match: Row, one: Labelled) -> bool:

@@ -88,8 +88,7 @@ def test_tiff_tags_that_the_decoders_overlook():
     np.testing.assert_array_equal(decode_image(tiff(grey, photometric=0), "white is zero"), 65535 - grey)
     large = grey.astype(np.uint32) << 20
     np.testing.assert_array_equal(decode_image(tiff(large, photometric=1), "unsigned"), large)
-    with pytest.raises(InputError, match="separate planes"):
-        decode_image(tiff(DEEP[..., :3], photometric=2, planar=2), "planes")
+    np.testing.assert_array_equal(decode_image(tiff(DEEP[..., :3], photometric=2, planar=2), "planes"), DEEP[..., :3])
 
 
 def test_palette_gives_colours_and_alpha():

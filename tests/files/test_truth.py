@@ -1,6 +1,7 @@
 import json
 
 import pytest
+from PIL import Image
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.truth import GroundTruth, Labelled, known_label, read_truth
@@ -34,6 +35,9 @@ def read(tmp_path):
         HEADER + "a.png,14,9.5,19.5,40.5,50.5\nb.png,13,99.5,-0.5,120.5,30.5",
         "Survey\n\nClass;X min;Y min;X max;Y max;File\r\n14;9,5;19,5;40,5;50,5;a.png\r\n13;99,5;-0,5;120,5;30,5;b.png",
         "image\tlabel\tleft\ttop\twidth\theight\na.png\t14\t9.5\t19.5\t31\t31\nb.png\t13\t99.5\t-.5\t21\t31",
+        "scene,label,x,y,width,height\na.png,14,10,20,31,31\nb.png,13,100,0,21,31\nb.png,13,5,5,0,31",
+        ",image,class,x_center,y_center,w,h\n0,a.png,14,25.5,35.5,31,31\n1,b.png,13,110.5,15.5,21,31",
+        "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\n14,10,20,31,31,a.png\n13,100,0,21,31,b.png",
         "filename,width,height,class,xmin,ymin,xmax,ymax\n"
         "a.png,640,480,14,9.5,19.5,40.5,50.5\nb.png,640,480,13,99.5,-0.5,120.5,30.5",
     ],
@@ -62,11 +66,12 @@ def test_poses_and_empty_scenes(read):
         ("a.png;1;2;thirty;40;5", "line 1: right is 'thirty'"),
         (HEADER + "a.png,stop,1,2,nan,40", "line 2: right is 'nan'"),
         (HEADER + 'a.png,stop,1,2,"1,234",40', "line 2: .*thousands"),
+        ("a.png;1.100;2,5;1.200;40;5", "1.100 could mark thousands"),
         (HEADER + "a.png,stop,30,2,1,40", "line 2: its box is empty"),
         (HEADER + "a.png,,1,2,30,40", "line 2: it has no label"),
         (HEADER + ",stop,1,2,30,40", "line 2: it names no scene"),
         (HEADER + "a.png,stop,0.1,0.2,0.5,0.6", "fractions"),
-        ("scene,label,x,y,width,height\na.png,stop,1,2,30,40", "needs a header with scene, label, left"),
+        ("scene,label,x,y,width\na.png,stop,1,2,30", "needs a header with scene, label, and left"),
     ],
 )
 def test_bad_tables(read, text, cause):
@@ -83,7 +88,8 @@ def test_bad_tables(read, text, cause):
         (json.dumps(COCO).replace('"13"', "null"), "the name of id 2 is empty"),
         (json.dumps(COCO | {"annotations": [COCO["annotations"][0] | {"bbox": [0.1] * 4}]}), "fractions"),
         (json.dumps(COCO | {"images": COCO["images"][:1]}), "annotation 2: the field or id 8"),
-        (json.dumps(COCO).replace("21, 31", "0, 31"), "annotation 2: its box is empty"),
+        (json.dumps(COCO).replace("[10,", "[Infinity,"), "annotation 1: its box is not four finite"),
+        (json.dumps(COCO).replace("21, 31", "-5, 31"), "annotation 2: its box is empty"),
     ],
 )
 def test_bad_coco(read, text, cause):
@@ -96,6 +102,7 @@ def test_bad_coco(read, text, cause):
     [
         ("1.ppm", ["data/1.jpg", "data/11.jpg"]),
         ("1", ["data/1.jpg"]),
+        ("caf\u00e9.png", ["cafe\u0301.png"]),
         ("day/1.png", ["s3://bucket/day/1.png?region=x", "s3://bucket/night/1.png?region=x"]),
         ("C:\\data\\day\\1.png", ["day/1.png", "night/1.png"]),
         ("1.png", ["data/1.png", "data/1.jpg"]),
@@ -121,6 +128,7 @@ def test_unclear_names_are_refused(names, scenes, cause):
 
 
 def test_labels_match_whatever_their_case_or_zeros():
+    assert known_label("Cafe\u0301\u00a0sign", ["caf\u00e9 sign"]) == "caf\u00e9 sign"
     known = ["stop", "07", "a", "A"]
     assert [known_label(label, known) for label in ("STOP", "7", "7.0", "A", "x")] == ["stop", "07", "07", "A", "x"]
 
@@ -143,3 +151,106 @@ def test_bop_truth(read):
     assert list(one.pose.values()) == pytest.approx([1, 2, 500, 0, 0, 1.570796])
     with pytest.raises(InputError, match="image 3: not in"):
         read(json.dumps({"3": [entry | {"cam_t_m2c": [1, 2]}]}), "scene_gt.json")
+
+
+def test_bop_ignores_what_can_hardly_be_seen(read, tmp_path):
+    entry = {"cam_R_m2c": [1, 0, 0, 0, 1, 0, 0, 0, 1], "cam_t_m2c": [1, 2, 500]}
+    (tmp_path / "scene_gt_info.json").write_text(json.dumps({"3": [{"visib_fract": 0.09}, {"visib_fract": 0.1}]}))
+    truth = read(json.dumps({"3": [entry | {"obj_id": 1}, entry | {"obj_id": 2}]}), "scene_gt.json")
+    assert [one.is_ignored for one in truth.objects["000003"]] == [True, False]
+    assert known_label("5", ["obj_000005", "obj_000015"]) == "obj_000005"
+
+
+def test_coco_with_a_stray_click_an_ignored_object_and_a_polygon(read, caplog):
+    first, second = COCO["annotations"]
+    outline = second | {"bbox": [], "segmentation": [[100, 0, 121, 9, 110, 31]], "ignore": False}
+    annotations = [first | {"ignore": True}, first | {"bbox": [5, 5, 9, 0]}, outline]
+    truth = read(json.dumps(COCO | {"annotations": annotations}), "truth.json")
+    assert truth.objects == {"a.png": [Labelled("14", STOP.box, is_ignored=True)], "b.png": [YIELD]}
+    assert "no width or height: 1, the first in a.png" in caplog.text
+
+
+def write(folder, files):
+    for name, text in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        Image.new("L", (200, 100)).save(folder / name) if text is None else (folder / name).write_text(text)
+    return [str(folder / name) for name, text in files.items() if text is None]
+
+
+def voc(filename, label, sides, extra=""):
+    box = "<bndbox><xmin>{}</xmin><ymin>{}</ymin><xmax>{}</xmax><ymax>{}</ymax></bndbox>".format
+    part = f"<part><name>post</name>{box(1, 1, 5, 5)}</part>"
+    content = f"<name>{label}</name>{part}{box(*sides)}{extra}"
+    return f"<annotation><filename>{filename}</filename><object>{content}</object></annotation>"
+
+
+A, B = "1 0.1275 0.355 0.155 0.31\n", "0 0.5525 0.155 0.105 0.31 0.93\n"
+LAYOUTS = {
+    "labelImg": (".", {"a.png": None, "b.png": None, "a.txt": A, "b.txt": B, "classes.txt": "13\n14\n"}),
+    "Ultralytics": (
+        "data.yaml",
+        {"images/val/a.png": None, "images/val/b.png": None, "labels/val/a.txt": A, "labels/val/b.txt": B}
+        | {"data.yaml": "names:\n  0: 13\n  1: 14", "val.txt": "images/val/a.png"},
+    ),
+    "Roboflow, with a polygon": (
+        "test/labels",
+        {"test/images/a.rf.1.jpg": None, "test/images/b.rf.2.jpg": None, "data.yaml": "nc: 2\nnames: ['13', '14']"}
+        | {"test/labels/a.rf.1.txt": "1 0.05 0.2 0.205 0.3 0.1 0.51", "test/labels/b.rf.2.txt": B},
+    ),
+    "one stem in two splits, and no names": (
+        ".",
+        {"train/images/a.png": None, "val/images/a.png": None, "README.dataset.txt": "Signs"}
+        | {"train/labels/a.txt": "14" + A[1:], "val/labels/a.txt": "13" + B[1:]},
+    ),
+    "VOC, with a stale and a foreign name": (
+        "Annotations",
+        {"JPEGImages/a.png": None, "JPEGImages/b.png": None}
+        | {"Annotations/a.xml": voc("IMG_7.png", 14, (11, 21, 41, 51))}
+        | {"Annotations/2.xml": voc("b.png", 13, (101, 1, 121.0, 31), "<difficult>0</difficult>")},
+    ),
+    "CVAT": (
+        "annotations.xml",
+        {
+            "a.png": None,
+            "b.png": None,
+            "annotations.xml": '<annotations><image name="a.png">'
+            '<polygon label="14" points="10,20;41,30;20,51"/></image>'
+            '<image name="b.png"><box label="13" xtl="95" ytl="5" xbr="126" ybr="26" rotation="90"/>'
+            "</image></annotations>",
+        },
+    ),
+}
+
+
+@pytest.mark.parametrize("tool", LAYOUTS)
+def test_labels_as_tools_export_them(tmp_path, tool):
+    source, files = LAYOUTS[tool]
+    scenes = write(tmp_path, files)
+    objects = read_truth(tmp_path / source).for_scenes(scenes)
+    for scene, expected in zip(scenes, (STOP, YIELD), strict=True):
+        assert [(one.label, one.box, one.counts) for one in objects[scene]] == [
+            (expected.label, pytest.approx(expected.box), True)
+        ]
+
+
+def test_vocs_difficult_object_is_ignored(read):
+    truth = read(voc("a.png", 14, (11, 21, 41, 51), "<difficult>1</difficult>"), "one.xml")
+    assert truth.objects == {"a.png": [Labelled("14", STOP.box, is_ignored=True)]}
+
+
+@pytest.mark.parametrize(
+    ("files", "cause"),
+    [
+        ({"a.txt": "0 50 50 20 20"}, "a.txt, line 1: .*not pixels"),
+        ({"a.txt": A + "0 0.5 0.5"}, "a.txt, line 2: expected YOLO's"),
+        ({"a.txt": A, "classes.txt": "stop"}, "class 1 is not among"),
+        ({"a.txt": A}, "need each image's size: .*No such file"),
+        ({"a.xml": "<annotation>"}, "a.xml: it is not valid XML"),
+        ({"a.xml": voc("a.png", 14, (1, 2, "", 4))}, "a.xml, object 1: xmax is ''"),
+        ({"notes.md": ""}, "holds no VOC"),
+    ],
+)
+def test_bad_folders(tmp_path, files, cause):
+    write(tmp_path, files)
+    with pytest.raises(InputError, match=cause):
+        read_truth(tmp_path).for_scenes([str(tmp_path / "a.png")])

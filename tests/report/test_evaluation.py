@@ -83,6 +83,22 @@ def test_ties_and_crowds(tmp_path):
     assert (result.objects, result.curve) == (1, ([5], [1], [0.5]))
 
 
+def test_an_ignored_object_is_neither_missed_nor_a_false_alarm(tmp_path):
+    run = write_run(tmp_path, Outcome("1.png", [match("a", 100, 9), match("a", 0, 5), match("b", 200, 4)]))
+    ignored = [Labelled("a", (left, 0, left + 40, 40), is_ignored=True) for left in (100, 200, 300)]
+    result = evaluate(run, GroundTruth("truth", {"1.png": [Labelled("a", (0, 0, 40, 40)), *ignored]}, True))
+    assert result.confusion == {("a", "a"): 1, (None, "b"): 1}
+
+
+def test_yolo_labels_with_a_scene_that_failed(tmp_path):
+    save_picture(np.zeros((80, 200, 3), np.uint8), good := tmp_path / "1.png")
+    for name, text in {"1.txt": "0 0.1025 0.25625 0.2 0.5", "2.txt": "0 .5 .5 .1 .1", "classes.txt": "a"}.items():
+        (tmp_path / name).write_text(text)
+    run = write_run(tmp_path / "run", Outcome(str(good), [match("a", 0, 5)]), Outcome("2.png", error="damaged"))
+    result = evaluate(run, tmp_path, overlap=0.999)
+    assert result.confusion == {("a", "a"): 1, ("a", None): 1}
+
+
 def test_complexity_does_not_depend_on_the_models_resolution(folder):
     small, large = (
         evaluate(folder / "run", folder / "truth.csv", [Template(draw_signs(size)["flag"], label="flag")]).classes[1]

@@ -75,7 +75,7 @@ def test_other_spellings(tmp_path, text):
         ('{"fx": NaN, "fy": 1, "cx": 1, "cy": 1}', "finite"),
         ('{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "dist": [1, 2, 3]}', "4, 5, 8"),
         ('{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "dist": "-0.2 0.1 0 0"}', "dist must be a list"),
-        ('{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "distortion_model": "equidistant"}', "fisheye"),
+        ('{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "distortion_model": "fov"}', "lens models"),
         ('{"scale": 2, "center": [0, 0]}', "center"),
         ('{"cameras": [{"scale": 2}], "extrinsics": []}', "pinhole"),
         ('{"cameras": [{"fx": 1, "fy": 1, "cx": 1, "cy": 1}]}', "extrinsics"),
@@ -103,6 +103,7 @@ def test_a_space_survives_as_json(space):
 @pytest.mark.parametrize(
     ("make", "cause"),
     [
+        (lambda: ic.Pinhole(K, DISTORTION, fisheye=True), "4 coefficients"),
         (lambda: ic.RigidSpace(K, (1, 2)), "must be a Pinhole"),
         (lambda: ic.RigidSpace(PINHOLE), "distance is needed"),
         (lambda: ic.RigidSpace(PINHOLE, (2, 1)), "lower bound first"),

@@ -3,6 +3,7 @@ import pytest
 from scipy.optimize import minimize
 
 import infocons_dist as ic
+from infocons_dist.compiled.jit import frozen
 from infocons_dist.solid import synthetic
 from infocons_dist.solid.detect import cells
 from infocons_dist.solid.kernels import associate
@@ -138,3 +139,15 @@ def test_the_clutter_estimate_recovers_a_known_intensity(rng):
     halves = lengths[:, None] / 2 * np.column_stack([np.cos(angles), np.sin(angles)])
     intensity = segment_intensity(np.stack([points - halves, points + halves], axis=1), 1e6)[0]
     assert np.median(intensity / (0.004 / np.pi * 2 * 16**2 / lengths**4)) == pytest.approx(1, abs=0.15)
+
+
+def test_no_correspondence_is_dropped_however_many_there_are(rng):
+    """Each of 60 model points in a clump may be any of 60 observed ones: more than the first arrays hold."""
+    solid = ic.Solid(np.vstack([rng.normal(0, 0.002, (60, 3)), np.eye(3)]))
+    prepared, pose = prepare_model(solid, ic.RigidSpace(CAMERA, (5, 12)), (5, 12)), centred(POSE, solid)
+    view = view_of(ic.Features(CAMERA.project(moved(solid.points, POSE)) + rng.normal(0, 0.3, (63, 2))))
+    view.observed = frozen(view.observed._replace(inverse_clutter=np.full(len(view.points), 100.0)))
+    density = Density(prepared.model, view.observed, pose, blur=1.0)
+    assert len(density.features) == 60 * (len(view.points) - 3) + 3 > 3000
+    scores = cells._refine(prepared, view, pose[None].copy(), np.ones(1), cells.Stage(1, 1.0))
+    assert scores[0] == pytest.approx(density.score)

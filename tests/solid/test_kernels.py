@@ -14,7 +14,7 @@ from infocons_dist.solid.kernels.add_rows import ANCHORS, add_rows
 from infocons_dist.solid.model.visibility import _directions
 from infocons_dist.solid.pose import moved
 from infocons_dist.solid.scene.view import View
-from infocons_dist.solid.scoring.density import Density, empty_correspondences
+from infocons_dist.solid.scoring.density import Density, growing_correspondences
 from infocons_dist.solid.scoring.prepared_model import centred, model_features_of
 from infocons_dist.solid.synthetic import CAMERA
 from tests.solid import naive
@@ -92,7 +92,7 @@ def test_one_em_step(bounds, rng):
     poses, scores = start[None].copy(), np.empty(1)
     options = em_step.EmOptions(1, blur, *bounds)
     scratch = em_step.EmScratch(np.zeros(len(seen.ends)), np.empty((7, 8)))
-    correspondences = empty_correspondences(model, seen)
+    correspondences = next(growing_correspondences(model, seen))
     em_step.refine_poses(model, seen, options, np.array([blur]), poses, scores, correspondences, scratch)
 
     density, distance = Density(model, seen, start, blur=blur), np.linalg.norm(start[:, 3])

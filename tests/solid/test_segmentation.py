@@ -40,6 +40,40 @@ def test_the_pixel_type_does_not_matter(image, convert):
     assert segment(convert(image)).points == pytest.approx(segment(image).points, abs=0.05)
 
 
+@pytest.mark.parametrize(
+    ("where", "value"),
+    [
+        (np.s_[7, 9], 65535),
+        (np.s_[:60:9, ::31], 4095),
+        (np.s_[5:9, 5:9], 65535),
+        (np.s_[:, 600], 65535),
+        (np.s_[:40], -9999),
+        (np.s_[:40], -3.4e38),
+    ],
+    ids=["hot pixel", "many", "glint", "column", "no data", "least float"],
+)
+def test_outliers_take_no_corner_away(image, where, value):
+    spoiled = image.astype(np.float32)
+    spoiled[where] = value
+    assert cdist(segment(image).points, segment(spoiled).points).min(axis=1).max() < 0.5
+
+
+def test_a_small_object_on_a_plain_background_keeps_its_inner_edges(rng):
+    image = rng.normal(20, 1, (600, 800))
+    image[100:130, 100:120] += 150
+    image[100:130, 120:140] += 200
+    image[0, 0] = 4095
+    assert np.abs(segment(image).segments[..., 0] - 119.5).max(axis=1).min() < 0.3
+
+
+def test_what_alpha_hides_gives_no_segment_and_its_outline_does(rng):
+    colour, alpha = synthetic.backdrop(rng), np.zeros((480, 640), np.uint8)
+    colour[100:200, 300:450], alpha[100:200, 300:450] = 0, 255
+    found = segment(np.dstack([colour, alpha]))
+    assert len(found.segments) == 4
+    assert sorted(found.points.round(1).tolist()) == [[x, y] for x in (299.5, 449.5) for y in (99.5, 199.5)]
+
+
 @pytest.mark.parametrize("pixels", [np.zeros((50, 60)), np.full((50, 60), np.nan), np.ones((1, 1)), np.eye(2, 500) > 0])
 def test_an_image_of_nothing_has_no_features(pixels):
     assert len(segment(pixels, ordered=True)) == 0

@@ -13,7 +13,7 @@ from infocons_dist.solid.geometry.vectors import norms
 from infocons_dist.solid.kernels.em_step import EmOptions, EmScratch, refine_poses
 from infocons_dist.solid.pose import composed, inverted
 from infocons_dist.solid.scene.view import View
-from infocons_dist.solid.scoring.density import empty_correspondences
+from infocons_dist.solid.scoring.density import growing_correspondences
 from infocons_dist.solid.scoring.posterior import LocalMaximum, Posterior
 from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
@@ -92,8 +92,12 @@ def _refine(prepared: PreparedModel, view: View, poses: Doubles, blurs: Doubles,
     """The scores of `poses` after one stage of EM, which updates them in place."""
     model, seen, scores = frozen(prepared.model), view.observed, np.empty(len(poses))
     options = EmOptions(stage.passes, stage.last_blur * seen.noise, prepared.near, prepared.far)
-    correspondences, scratch = empty_correspondences(model, seen), EmScratch(np.zeros(len(seen.ends)), np.empty((7, 8)))
-    refine_poses(model, seen, options, np.maximum(blurs, options.last_blur), poses, scores, correspondences, scratch)
+    scratch, starts = EmScratch(np.zeros(len(seen.ends)), np.empty((7, 8))), poses.copy()
+    blurs = np.maximum(blurs, options.last_blur)
+    for correspondences in growing_correspondences(model, seen):
+        if refine_poses(model, seen, options, blurs, poses, scores, correspondences, scratch):
+            break
+        poses[:] = starts
     return scores
 
 

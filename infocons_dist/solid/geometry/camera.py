@@ -9,8 +9,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from infocons_dist.arrays import Doubles
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.cameras import read_camera
+from infocons_dist.solid.geometry import fisheye as fisheye_lens
 from infocons_dist.solid.geometry.checks import checked, checked_motion, checked_size, positive
 
 _UNTIL_EXACT = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 100, 1e-10)
@@ -20,16 +21,26 @@ class Pinhole:
     """A perspective camera with lens distortion, as in OpenCV.
 
     `matrix` is [[fx, skew, cx], [0, fy, cy], [0, 0, 1]], and `distortion` holds OpenCV's coefficients. With `size`
-    (width, height), an image of another size is refused.
+    (width, height), an image of another size is refused. With `fisheye`, the lens is that of `cv2.fisheye`, and the
+    coefficients are its k1 to k4.
     """
 
-    def __init__(self, matrix: ArrayLike, distortion: ArrayLike | None = None, size: ArrayLike | None = None) -> None:
+    def __init__(
+        self,
+        matrix: ArrayLike,
+        distortion: ArrayLike | None = None,
+        size: ArrayLike | None = None,
+        fisheye: bool = False,
+    ) -> None:
+        self.fisheye = bool(fisheye)
         self.matrix = checked("the camera matrix", matrix, 3, 3)
         self.distortion = checked("distortion", None if distortion is None else np.ravel(distortion), None)
         self.size = checked_size(size)
         lower = self.matrix[[1, 2, 2, 2], [0, 0, 1, 2]]
         if not np.allclose(lower, [0, 0, 0, 1], atol=1e-6) or (self.matrix.diagonal() < 1e-3).any():
             raise InputError("the camera matrix must be [[fx, skew, cx], [0, fy, cy], [0, 0, 1]], with fx, fy above 0")
+        if self.fisheye and len(self.distortion) not in (0, 4):
+            raise InputError(f"a fisheye's distortion must have 4 coefficients, not {len(self.distortion)}")
         if len(self.distortion) not in (0, 4, 5, 8, 12, 14):
             raise InputError(f"distortion must have 4, 5, 8, 12 or 14 coefficients, not {len(self.distortion)}")
 
@@ -39,16 +50,23 @@ class Pinhole:
 
     def project(self, points: Doubles) -> Doubles:
         """The pixels (..., 2) of points (..., 3) in the camera's frame."""
-        plane: Any = points[..., :2] / points[..., 2:]
-        if self.distortion.any() and plane.size:
+        plane: Any = (
+            fisheye_lens.project(points, self.distortion) if self.fisheye else points[..., :2] / points[..., 2:]
+        )
+        if not self.fisheye and self.distortion.any() and plane.size:
             rays = np.insert(plane.reshape(-1, 2), 2, 1, axis=1)
             plane = cv2.projectPoints(rays, np.zeros(3), np.zeros(3), np.eye(3), self.distortion)[0]
         return np.asarray(plane.reshape(*points.shape[:-1], 2) @ self.matrix[:2, :2].T + self.matrix[:2, 2])
 
     def undistort(self, pixels: Doubles) -> Doubles:
-        """The pixels in an ideal camera of the same scale: no skew or distortion, and the principal point at (0, 0)."""
+        """The pixels in an ideal camera of the same scale: no skew or distortion, and the principal point at (0, 0).
+
+        A fisheye's pixels that look too far to the side for such a camera become NaN.
+        """
         plane = (pixels - self.matrix[:2, 2]) @ np.linalg.inv(self.matrix[:2, :2]).T
-        if self.distortion.any() and plane.size:
+        if self.fisheye:
+            plane = fisheye_lens.undistort(plane, self.distortion)
+        elif self.distortion.any() and plane.size:
             undistort: Any = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)  # OpenCV 5 joined the two
             plane = undistort(
                 plane.reshape(-1, 1, 2), np.eye(3), self.distortion, R=None, P=None, criteria=_UNTIL_EXACT
@@ -58,10 +76,11 @@ class Pinhole:
     @property
     def description(self) -> dict[str, Any]:
         size = self.size and list(self.size)
-        return {"matrix": self.matrix.tolist(), "distortion": self.distortion.tolist(), "size": size}
+        lens = {"fisheye": True} if self.fisheye else {}  # datasets compare descriptions, so others have no such entry
+        return {"matrix": self.matrix.tolist(), "distortion": self.distortion.tolist(), "size": size, **lens}
 
     def __repr__(self) -> str:
-        return f"Pinhole({self.matrix.tolist()})"
+        return f"Pinhole({self.matrix.tolist()}{', fisheye=True' * self.fisheye})"
 
 
 class Orthographic:
@@ -140,9 +159,7 @@ def camera_from(description: Mapping[str, Any]) -> Camera | Rig:
 
 
 def load_camera(path: str | PathLike[str]) -> Camera | Rig:
-    """The camera or stereo rig in a calibration file: OpenCV's YAML or XML, or JSON."""
+    """The camera or rig in a calibration file: JSON, YAML, OpenCV's XML or COLMAP's cameras.txt."""
     description = read_camera(path)
-    try:
+    with naming(path):
         return camera_from(description)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None

@@ -52,6 +52,7 @@ class Observed(NamedTuple):
     noise: float
     end_noise: float  # of a segment's end, along the segment
     shortest: float  # the least length of a segment that the detector gives
+    fisheye: bool  # whether undistortion has stretched the noise away from the axis
 
 
 class Correspondences(NamedTuple):
@@ -64,7 +65,7 @@ class Correspondences(NamedTuple):
 
 
 OBSERVED = types.NamedTuple(
-    [reads("f8", 2), types.int64, reads("f4"), reads("f8"), reads("f8"), *[types.float64] * 4], Observed
+    [reads("f8", 2), types.int64, reads("f4"), reads("f8"), reads("f8"), *[types.float64] * 4, types.boolean], Observed
 )
 CORRESPONDENCES = types.NamedTuple([writes("f8", 2), writes("i8", 2), writes("f8"), writes("f8", 3)], Correspondences)
 
@@ -90,14 +91,20 @@ def _write_row(row: Doubles, residual: float, first: float, second: float, x: fl
 
 
 @kernel_helper
+def is_full(correspondences: Correspondences, count: int) -> bool:
+    """Whether `count` correspondences leave no room, so that the caller must try again with larger arrays."""
+    return count + 1 >= len(correspondences.ratios)
+
+
+@kernel_helper
 def _append(correspondences: Correspondences, count: int, feature: int, index: int, ratio: float) -> int:
-    """The new count after storing a correspondence, which is dropped if it is negligible or the arrays are full."""
+    """The new count after storing a correspondence, unless it is negligible. The count stops at `is_full`."""
     correspondences.pairs[count, 0], correspondences.pairs[count, 1], correspondences.ratios[count] = (
         feature,
         index,
         ratio,
     )
-    return count + int(ratio > MIN_RATIO and count + 1 < len(correspondences.ratios))
+    return count + int(ratio > MIN_RATIO and not is_full(correspondences, count))
 
 
 @kernel_helper
@@ -198,14 +205,28 @@ def _associate_edge(
 
 
 @kernel_helper
+def _fisheye_stretch(seen: Observed, end: Doubles) -> tuple[float, float, float]:
+    """The xx, xy and yy that the noise gains at this place when an equidistant fisheye's image is undistorted."""
+    x, y = end[X] / seen.focal, end[Y] / seen.focal
+    square = x * x + y * y + 1e-12
+    around, outward = square / math.atan(math.sqrt(square)) ** 2, (1 + square) ** 2
+    even, radial = seen.noise**2 * (around - 1), seen.noise**2 * (outward - around) / square
+    return even + radial * x * x, radial * x * y, even + radial * y * y
+
+
+@kernel_helper
 def _image_covariance(
-    model: ModelFeatures, index: int, end: int, pose: Doubles, focal: float, blur_variance: float, projected: Doubles
+    model: ModelFeatures, index: int, end: int, pose: Doubles, seen: Observed, blur_variance: float, projected: Doubles
 ) -> tuple[float, float, float]:
     """The xx, xy and yy of one end of a model feature in the image, with the blur added."""
-    if not len(model.covariances):
-        return blur_variance, 0.0, blur_variance
-    xx, xy, yy = _in_pixels(model.covariances[index, end], pose, focal, projected[index, END * end :])
-    return xx + blur_variance, xy, yy + blur_variance
+    xx, xy, yy = blur_variance, 0.0, blur_variance
+    if len(model.covariances):
+        own = _in_pixels(model.covariances[index, end], pose, seen.focal, projected[index, END * end :])
+        xx, xy, yy = xx + own[0], xy + own[1], yy + own[2]
+    if seen.fisheye:
+        gained = _fisheye_stretch(seen, projected[index, END * end :])
+        xx, xy, yy = xx + gained[0], xy + gained[1], yy + gained[2]
+    return xx, xy, yy
 
 
 @kernel(MODEL_FEATURES, OBSERVED, reads("f8", 2), types.float64, CORRESPONDENCES)
@@ -223,10 +244,10 @@ def associate(
     for index in range(first, len(model.ends) if len(seen.ends) > seen.points else model.points):
         if correspondences.projected[index, WEIGHT] > 0:
             expected += correspondences.projected[index, WEIGHT]
-            covariance = _image_covariance(model, index, 0, pose, seen.focal, blur_variance, correspondences.projected)
+            covariance = _image_covariance(model, index, 0, pose, seen, blur_variance, correspondences.projected)
             if index < model.points:
                 count = _associate_point(seen, index, covariance, correspondences, count)
             else:
-                other = _image_covariance(model, index, 1, pose, seen.focal, blur_variance, correspondences.projected)
+                other = _image_covariance(model, index, 1, pose, seen, blur_variance, correspondences.projected)
                 count = _associate_edge(seen, index, (covariance, other), correspondences, count)
     return count, expected

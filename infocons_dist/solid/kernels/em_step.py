@@ -11,7 +11,14 @@ from numba import types
 from infocons_dist.arrays import Doubles
 from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
 from infocons_dist.compiled.linalg import solve_definite
-from infocons_dist.solid.kernels.associate import CORRESPONDENCES, OBSERVED, Correspondences, Observed, associate
+from infocons_dist.solid.kernels.associate import (
+    CORRESPONDENCES,
+    OBSERVED,
+    Correspondences,
+    Observed,
+    associate,
+    is_full,
+)
 from infocons_dist.solid.kernels.project import DEPTH, END, MODEL_FEATURES, ModelFeatures, X, Y
 
 STEP_SCALE = 0.3  # in radii and radians: the standard deviation of the prior that damps a step
@@ -143,17 +150,21 @@ def refine_poses(
     scores: Doubles,
     correspondences: Correspondences,
     scratch: EmScratch,
-) -> None:
+) -> bool:
     """Refines each pose in place by EM, while its blur shrinks from `first_blurs` to `options.last_blur`.
 
-    `scores` receives each pose's log likelihood ratio before its last step.
+    `scores` receives each pose's log likelihood ratio before its last step. It returns False, with the work half done,
+    as soon as `correspondences` is full.
     """
     for k in range(len(poses)):
         for done in range(options.passes):
             left = 1 - done / max(options.passes - 1, 1)
             blur = options.last_blur + (first_blurs[k] - options.last_blur) * left * (1 + left) / 2
             count, expected = associate(model, seen, poses[k], blur * blur, correspondences)
+            if is_full(correspondences, count):
+                return False
             _damp(scratch.system, poses[k], options)
             scores[k] = _accumulate(model, seen, poses[k], correspondences, count, scratch) - expected
             solve_definite(scratch.system, 6)
             _apply_step(poses[k], scratch.system, options)
+    return True

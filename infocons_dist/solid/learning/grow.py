@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from infocons_dist.arrays import Doubles, Indices
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.solid.geometry.camera import Camera, Orthographic, Pinhole
 from infocons_dist.solid.geometry.checks import checked_motion, positive
 from infocons_dist.solid.kernels.project import ModelFeatures
@@ -67,13 +67,11 @@ def _checked(examples: Iterable[tuple[Any, ArrayLike]], camera: Camera) -> list[
         raise InputError(f"it takes {MIN_VIEWS} to {MAX_VIEWS:,} views, not {len(listed):,}")
     checked = []
     for number, example in enumerate(listed):
-        try:
+        with naming(f"view {number}"):
             if not isinstance(example, tuple | list) or len(example) != 2:
                 raise InputError("it must be a pair: a scene, and its pose [R t]")
             matrix = checked_motion("the pose", example[1])
             checked.append((features_in(read_view_input(example[0], camera), corners=True, ordered=True), matrix))
-        except InputError as error:
-            raise InputError(f"view {number}: {error}") from None
     return checked
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from infocons_dist.arrays import Doubles
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.features import has_feature_suffix, read_features
 from infocons_dist.files.locations import name_of
 from infocons_dist.files.meshes import MAX_TRIANGLES, Mesh, read_mesh
@@ -48,7 +48,7 @@ class Solid:
         transitions: ArrayLike | None = None,
     ) -> None:
         self.label = str(label)
-        try:
+        with naming(f"solid {self.label!r}"):
             self.points = checked("points", points, None, 3)
             self.edges = checked("edges", edges, None, 2, 3)
             self.faces = checked("faces", faces, None, 3, 3)
@@ -60,8 +60,6 @@ class Solid:
             self.covariances = checked("covariances", exact if covariances is None else covariances, *exact.shape)
             self.transitions = None if transitions is None else checked("transitions", transitions, n + m, n + m)
             self._check_statistics()
-        except InputError as error:
-            raise InputError(f"solid {self.label!r}: {error}") from None
 
     @classmethod
     def load(cls, path: str | PathLike[str]) -> Self:
@@ -71,11 +69,9 @@ class Solid:
         """
         name = name_of(path)
         content = read_features(path, "xyz") if has_feature_suffix(name) else read_mesh(path)
-        try:
+        with naming(path):
             parts = _mesh_parts(content) if isinstance(content, Mesh) else _listed_parts(content)
             return cls(label=PurePath(name).stem, **parts)
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     @classmethod
     def learn(
@@ -84,10 +80,8 @@ class Solid:
         """A solid learned from (scene, [R t]) pairs, without correspondences. `noise` is in pixels."""
         from infocons_dist.solid.learning.grow import learn  # loads the kernels
 
-        try:
+        with naming(f"learning {label!r}"):
             parts = learn(examples, camera, noise)
-        except InputError as error:
-            raise InputError(f"learning {label!r}: {error}") from None
         return cls(label=label, **parts)
 
     @property

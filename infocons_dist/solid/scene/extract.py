@@ -8,9 +8,9 @@ from numpy.typing import NDArray
 from scipy.spatial import KDTree
 
 from infocons_dist.arrays import Doubles, Indices
-from infocons_dist.files.pixels import split_alpha
 from infocons_dist.solid.geometry.vectors import lengths_of, unit
 from infocons_dist.solid.scene.features import MAX_VIEW_FEATURES, Features
+from infocons_dist.solid.scene.grey import grey_of
 
 MIN_SEGMENT_LENGTH = 10.0  # pixels
 PIXELS_PER_CORNER = 1200
@@ -26,7 +26,7 @@ class Corners(NamedTuple):
 
 def segment(image: NDArray[Any], corners: bool = True, ordered: bool = False) -> Features:
     """The straight segments of an image, and the corners at which they meet. With `ordered`, in contour order."""
-    grey = _grey(image)
+    grey = grey_of(image)
     segments = _segments(grey)
     most = min(max(grey.size // PIXELS_PER_CORNER, 100), MAX_VIEW_FEATURES // 2)
     points, saliences, tails = (column[:most] for column in corners_of(segments if corners else segments[:0]))
@@ -34,17 +34,6 @@ def segment(image: NDArray[Any], corners: bool = True, ordered: bool = False) ->
         order = _contour_order(points[:, None], tails)
         points, saliences, segments = points[order], saliences[order], segments[_contour_order(segments, segments)]
     return Features(points, segments, grey.shape[::-1], saliences)
-
-
-def _grey(image: NDArray[Any]) -> NDArray[np.uint8]:
-    """The image in grey, stretched over 8 bits so that neither pixel type nor exposure matters. Alpha is ignored."""
-    levels = split_alpha(image.astype(np.result_type(image.dtype, np.float32), copy=False))[0]
-    levels = levels[..., 0] if levels.shape[2] == 1 else levels @ np.array([0.299, 0.587, 0.114], "f4")
-    known = np.isfinite(levels)
-    if not known.all():
-        levels = np.where(known, levels, levels[known].mean() if known.any() else 0)
-    low, high = levels.min(), levels.max()
-    return np.ascontiguousarray((levels - low) / ((high - low) or 1) * 255 + 0.5, np.uint8)
 
 
 def _segments(grey: NDArray[np.uint8]) -> Doubles:

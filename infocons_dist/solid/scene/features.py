@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.features import read_features
 from infocons_dist.solid.geometry.checks import checked, checked_size
 
@@ -42,12 +42,10 @@ class Features:
     def load(cls, path: str | PathLike[str]) -> Self:
         """The features in a table with the columns x, y or x1, y1, x2, y2, or in JSON with this class's arguments."""
         entries = read_features(path)
-        try:
+        with naming(path):
             if not entries.keys() & {"points", "segments"}:
                 raise InputError('it has neither "points" nor "segments"')
             return cls(*map(entries.get, ("points", "segments", "size", "saliences")))
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from None
 
     def only(self, kinds: Collection[str]) -> "Features":
         """A copy with only these kinds of feature: "points", "lines" or both."""

@@ -11,13 +11,14 @@ from numpy.typing import NDArray
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.compiled.simd_float import MAX_LANES
-from infocons_dist.errors import InputError
+from infocons_dist.errors import InputError, naming
 from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import read_image
 from infocons_dist.files.locations import name_of
 from infocons_dist.files.pixels import as_array, split_alpha
-from infocons_dist.solid.geometry.camera import Camera
+from infocons_dist.solid.geometry.camera import Camera, Pinhole
 from infocons_dist.solid.geometry.checks import checked
+from infocons_dist.solid.geometry.fisheye import MAX_ANGLE
 from infocons_dist.solid.geometry.vectors import lengths_of
 from infocons_dist.solid.kernels.associate import Observed
 from infocons_dist.solid.scene.clutter_intensity import point_intensity, segment_intensity
@@ -36,10 +37,8 @@ def read_view_input(scene: Any, camera: Camera) -> ViewInput:
     """The Features or image array that `scene` is or names, checked against the camera's image size."""
     if isinstance(scene, str | PathLike):
         view_input = Features.load(scene) if has_feature_suffix(name_of(scene)) else read_image(scene)
-        try:
+        with naming(scene):
             return read_view_input(view_input, camera)
-        except InputError as error:
-            raise InputError(f"{scene}: {error}") from None
     if not isinstance(scene, Features):
         scene = _checked_image(scene)
     size = scene.size if isinstance(scene, Features) else scene.shape[1::-1]
@@ -50,11 +49,9 @@ def read_view_input(scene: Any, camera: Camera) -> ViewInput:
 
 def _checked_image(scene: Any) -> NDArray[Any]:
     """The scene as an array, which must be an image and small enough to segment."""
-    try:
+    with naming("a scene must be Features, a path or an image for each camera"):
         image = as_array(scene)
         split_alpha(image)
-    except InputError as error:
-        raise InputError(f"a scene must be Features, a path or an image for each camera: {error}") from None
     if max(image.shape) > MAX_IMAGE_SIDE:
         raise InputError(f"an image side of {max(image.shape):,} pixels is over the limit of {MAX_IMAGE_SIDE:,}")
     return image
@@ -81,6 +78,8 @@ class View:
         size = features.size or camera.size
         frame = UNBOUNDED_FRAME if size is None else _frame(camera, size)
         self.area = _area(ends.reshape(-1, 2) if size is None else frame.reshape(2, 2))
+        if fisheye := isinstance(camera, Pinhole) and camera.fisheye:  # undistortion inflates the rim without bound
+            self.area = min(self.area, (np.pi * focal) ** 2 if size is None else size[0] * size[1])
         self.saliences = features.saliences[kept]
         self.point_clutter = point_intensity(self.points, self.saliences, self.area)
         intensity, self.segment_clutter = segment_intensity(self.segments, self.area)
@@ -90,7 +89,18 @@ class View:
             np.clip(lengths_of(self.segments).min(initial=np.inf), MIN_SEGMENT_LENGTH / 2, 3 * MIN_SEGMENT_LENGTH)
         )
         self.observed = frozen(
-            Observed(ends, len(self.points), planes, inverse_clutter, frame, focal, noise, END_NOISE + noise, shortest)
+            Observed(
+                ends,
+                len(self.points),
+                planes,
+                inverse_clutter,
+                frame,
+                focal,
+                noise,
+                END_NOISE + noise,
+                shortest,
+                fisheye,
+            )
         )
 
     def with_noise(self, noise: float) -> "View":
@@ -122,6 +132,8 @@ def _frame(camera: Camera, size: tuple[int, int]) -> Doubles:
     """The bounding box of the undistorted image: left, top, right, bottom."""
     shares = np.stack(np.meshgrid(*[np.linspace(0, 1, 3)] * 2), axis=-1).reshape(-1, 2)
     border = camera.undistort(shares * size - 0.5)
+    if isinstance(camera, Pinhole) and np.isnan(border).any():
+        return np.asarray(camera.focal * np.tan(MAX_ANGLE) * np.array([-1, -1, 1, 1]))
     return np.concatenate([border.min(axis=0), border.max(axis=0)])
 
 

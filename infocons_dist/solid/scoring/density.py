@@ -1,6 +1,7 @@
 """The model density (Eq. 3) of one view at one pose, with the assignments summed out, and its derivatives."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -16,12 +17,13 @@ MAX_SEGMENT_GAIN = 9.0  # nats
 FRAGMENT_CREDIT = 0.4  # with edges, the fraction kept of the gain from further features on one model feature
 
 
-def empty_correspondences(model: ModelFeatures, seen: Observed) -> Correspondences:
-    """Arrays for `associate` to fill, with room for 16 correspondences per feature."""
-    count = 16 * (len(model.ends) + len(seen.ends))
-    return Correspondences(
-        np.empty((len(model.ends), COLUMNS)), np.empty((count, 2), np.int64), np.empty(count), np.empty((count, 4, 5))
-    )
+def growing_correspondences(model: ModelFeatures, seen: Observed) -> Iterator[Correspondences]:
+    """Ever larger arrays for `associate` to fill. The first, with room for 16 per feature, nearly always suffice."""
+    count = 16 * (len(model.ends) + len(seen.ends) + 1)
+    while True:
+        projected = np.empty((len(model.ends), COLUMNS))
+        yield Correspondences(projected, np.empty((count, 2), np.int64), np.empty(count), np.empty((count, 4, 5)))
+        count *= 2
 
 
 class Density:
@@ -39,8 +41,10 @@ class Density:
         self, model: ModelFeatures, seen: Observed, pose: Doubles, affinities: Doubles | None = None, blur: float = 0.0
     ) -> None:
         self._model, self._seen, self._pose, self._affinities = model, seen, np.ascontiguousarray(pose), affinities
-        correspondences = empty_correspondences(model, seen)
-        count, self.expected = associate(frozen(model), seen, self._pose, blur**2, correspondences)
+        for correspondences in growing_correspondences(model, seen):
+            count, self.expected = associate(frozen(model), seen, self._pose, blur**2, correspondences)
+            if count + 1 < len(correspondences.ratios):
+                break
         order = np.argsort(correspondences.pairs[:count, 0], kind="stable")
         self.correspondences = Correspondences(
             correspondences.projected,

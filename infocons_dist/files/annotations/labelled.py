@@ -1,0 +1,48 @@
+"""What the parsers of ground truth return."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from infocons_dist.errors import InputError
+from infocons_dist.search.examples import Box, checked_box
+
+RIGID_COLUMNS = ("tx", "ty", "tz", "rx", "ry", "rz")
+POSE_COLUMNS = ("x", "y", "rotation", "scale_x", "scale_y", "skew", *RIGID_COLUMNS)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    label: str
+    box: Box | None  # a solid needs none, if it has its pose
+    pose: Mapping[str, float] = field(default_factory=dict)  # as much of it as the file gives
+    is_crowd: bool = False  # COCO's region of many objects: neither to be found nor wrong to find
+    is_ignored: bool = False  # likewise, but one object: BOP's ignore, VOC's difficult
+
+    @property
+    def counts(self) -> bool:
+        return not (self.is_crowd or self.is_ignored)
+
+
+Annotations = Iterable[tuple[str, Labelled | None]]  # a scene's name, with an object in it or to say that it exists
+
+
+def box_of_sides(left: float, top: float, right: float, bottom: float) -> Box:
+    """The checked box. It may lack width or height, as a stray click leaves it; `read_truth` drops those."""
+    return (left, top, right, bottom) if 0 in (right - left, bottom - top) else checked_box((left, top, right, bottom))
+
+
+def box_from_corner(left: float, top: float, right: float, bottom: float) -> Box:
+    """The box of sides that are measured from the image's corner, and not from its first pixel's centre."""
+    return box_of_sides(left - 0.5, top - 0.5, right - 0.5, bottom - 0.5)
+
+
+def sides_around(coordinates: Sequence[float]) -> Box:
+    """The bounds of a polygon that is given as x, y, x, y and so on."""
+    if not coordinates or len(coordinates) % 2:
+        raise InputError("its polygon needs an x and a y for each corner")
+    xs, ys = coordinates[::2], coordinates[1::2]
+    return min(xs), min(ys), max(xs), max(ys)
+
+
+def is_rigid(pose: Mapping[str, object]) -> bool:
+    return pose.keys() >= set(RIGID_COLUMNS)

@@ -1,0 +1,1 @@
+"""The parsers of calibration files, meshes and TIFF."""

@@ -1,0 +1,117 @@
+"""A lens's model and distortion coefficients, under the names that calibration tools give them."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from infocons_dist.errors import InputError
+from infocons_dist.files.formats.entries import Entries, Entry
+from infocons_dist.files.tables import plain_name
+
+_ENDINGS = ("", "coefficients", "coeffs", "coeff", "coefs", "coef", "coefficient", "parameters", "params", "vector")
+_LISTS = (
+    *(start + ending for start in ("distortion", "dist") for ending in _ENDINGS),
+    *("d", "coeffs", "coefs", "kc", "lensdistortion", "cameradistortion", "camd", "camdist", "camdistcoeffs"),
+)
+_STANDARD = ("k1", "k2", "p1", "p2", "k3", "k4", "k5", "k6")
+_RARE = ("s1", "s2", "s3", "s4", "taux", "tauy")
+
+_MODEL_KEYS = re.compile(r"(dist(ortion)?|lens|projection)(model|type)|cameramodel|modeltype")
+_LOOSE_MODEL_KEYS = ("model", "modelname", "type", "cameratype", "projection", "lens")  # may name a product instead
+_STANDARD_MODELS = re.compile(
+    r"(simple)?(pinhole|radial)|(full)?opencv|plumbbob|rational(polynomial)?|radtan\d?|radialtangential|"
+    r"brown(conrady)?|perspective|rectified|standard|none"
+)
+_FISHEYE_MODELS = re.compile(r"(opencv|simple|(simple)?radial)?fisheye|equi(distant)?|kannalabrandt\d?|kb4")
+_REALSENSE_MODELS = ("none", "modifiedbrownconrady", "inversebrownconrady", "ftheta", "brownconrady", "kannalabrandt4")
+_OTHER_MODELS = re.compile(
+    r".*(fisheye|brown|theta|omni|ucm|sphere|spherical|division|equi|prism|scaramuzza|stereographic).*|fov|ds|mei"
+)
+
+_LENS_KEYS = re.compile(r"dist(?!ance)|coef|radial|tangential|prism|kappa|fisheye|^(kc|xi|omega)$")
+_NOT_LENS_KEYS = re.compile(r"std|deviation|sigma|error|covar|fix|zero|flag|model|type|name|file|path")
+_POSE_KEYS = re.compile(
+    r"rot|quat|orient|pose|trans|extrins|proj|roi|rect|crop|box|plane|vec|colou?r|^[pqrt]\d?$|^cam[rt]"
+)
+
+
+def lens_of(entries: Entries, number: str = "") -> dict[str, Any]:
+    """The "distortion" of a pinhole camera, and "fisheye" if it is one. In a stereo file, names end in `number`."""
+    coefficients = _listed(entries, number)
+    if coefficients is None and not number:
+        coefficients = _named(entries)
+    is_fisheye = entries.value("fisheyemodel", "fisheye", "isfisheye", "usefisheye") not in (None, 0)
+    if not any([is_fisheye, *(_is_fisheye(entry, coefficients) for entry in entries.all)]):
+        return {"distortion": coefficients}
+    if not (number or entries.first(_LISTS)) and coefficients:  # from OpenCV's standard order
+        coefficients = [coefficients[k] for k in (0, 1, 4, 5, 2, 3, *range(6, len(coefficients)))]
+    if coefficients and any(coefficients[4:]):
+        raise InputError("a fisheye lens has only the coefficients k1, k2, k3 and k4, but it gives more")
+    return {"distortion": coefficients and coefficients[:4], "fisheye": True}
+
+
+def check_no_lens_data_is_left(entries: Entries, cameras: list[dict[str, Any]]) -> None:
+    """Raises InputError if an entry that was not read could describe the lens of one of these `cameras`."""
+    known = [camera["distortion"] or [] for camera in cameras]
+    for entry in entries.unread:
+        numbers = _numbers_in(entry.value)
+        if not any(numbers) or _NOT_LENS_KEYS.search(entry.name):
+            continue
+        is_coefficient = len(numbers) == 1 and re.fullmatch(r"[kpsd]\d|tau[xy]", entry.name)
+        has_their_shape = len(numbers) in (4, 5, 8, 12, 14) and not _POSE_KEYS.search(entry.name)
+        is_suspect = _LENS_KEYS.search(entry.name) or entry.name == "d" or is_coefficient
+        is_repeat = any(set(numbers) <= {0, *coefficients} for coefficients in known)
+        is_unknown_list = has_their_shape and isinstance(entry.value, list) and not all(map(any, known))
+        if (is_suspect or is_unknown_list) and not is_repeat:
+            raise InputError(
+                f"{entry.key} could hold lens distortion, but is not understood; "
+                "give OpenCV's coefficients as distortion_coefficients alone, or remove it"
+            )
+
+
+def _listed(entries: Entries, number: str) -> list[float] | None:
+    if not (entry := entries.first(name + number for name in _LISTS)):
+        return None
+    if not isinstance(entry.value, list):
+        raise InputError(f"{entry.key} must be a list of numbers")
+    return list(np.ravel(entry.value).astype(float).tolist())
+
+
+def _named(entries: Entries) -> list[float]:
+    """The coefficients that have a name each, or come as a radial and a tangential list, in OpenCV's order."""
+    given = {name: entries.value(name, default=0) for name in _STANDARD + _RARE}
+    for letter, kind in (("k", "radial"), ("p", "tangential")):
+        values = entries.value(kind, f"{kind}distortion", f"distortion{kind}", default=[])
+        given |= {f"{letter}{k}": value for k, value in enumerate(np.ravel(values).tolist(), 1)}
+    if len(given) > len(_STANDARD + _RARE):
+        raise InputError("OpenCV's lens has at most 6 radial and 2 tangential coefficients")
+    coefficients = [0.0 if np.size(value) > 1 else float(value) for value in given.values()]  # P1 may be a matrix
+    return coefficients if any(coefficients[len(_STANDARD) :]) else coefficients[: len(_STANDARD)]
+
+
+def _is_fisheye(entry: Entry, coefficients: list[float] | None) -> bool:
+    """Whether the entry names OpenCV's fisheye model. Raises InputError if it names a model that OpenCV lacks."""
+    is_about_lens = _MODEL_KEYS.fullmatch(entry.name)
+    if not (is_about_lens or entry.name in _LOOSE_MODEL_KEYS):
+        return False
+    model = re.sub(r"^((rs2)?distortion|cameramodel(id)?)", "", plain_name(str(entry.value)))
+    if entry.name == "model" and entry.value in range(len(_REALSENSE_MODELS)):
+        model = _REALSENSE_MODELS[int(entry.value)]
+    if _FISHEYE_MODELS.fullmatch(model):
+        return True
+    is_ideal = model in _REALSENSE_MODELS[1:3] and not any(coefficients or [])
+    if not (is_ideal or _STANDARD_MODELS.fullmatch(model)) and (is_about_lens or _OTHER_MODELS.fullmatch(model)):
+        raise InputError(
+            f"{entry.key} is {entry.value!r}, but only OpenCV's standard and fisheye lens models are supported; "
+            "calibrate with one of those, or undistort the images first"
+        )
+    return False
+
+
+def _numbers_in(value: Any) -> list[float]:
+    if isinstance(value, list):
+        return [number for part in value for number in _numbers_in(part)]
+    if isinstance(value, str):
+        return list(map(float, re.findall(r"-?\d+\.\d+", value)))
+    return [] if isinstance(value, bool | dict | None) else [value]

@@ -1,0 +1,31 @@
+"""Wavefront OBJ."""
+
+import re
+
+from infocons_dist.errors import InputError
+from infocons_dist.files.formats.mesh import Mesh, mesh_of_polygons, plain_text
+
+_CONTINUED = re.compile(rb"(?<=[\d\s])\\[ \t]*\n(?![ \t]*[a-z#])")  # not a Windows path that ends a name
+
+
+def parse_obj(data: bytes) -> Mesh:
+    """The vertices and faces of all objects and groups. A negative index counts back from the latest vertex."""
+    text = _CONTINUED.sub(b" ", b"\n".join(plain_text(data).splitlines()))
+    vertices: list[tuple[float, float, float]] = []
+    corners: list[int] = []
+    sizes = []
+    for line in text.split(b"\n"):
+        keyword, *values = line.partition(b"#")[0].split() or [b""]
+        try:
+            if keyword == b"v":
+                x, y, z = map(float, values[:3])
+                vertices.append((x, y, z))
+            elif keyword == b"f":
+                indices = [int(value.partition(b"/")[0]) for value in values]
+                corners += [index + len(vertices) if index < 0 else index - 1 for index in indices]
+                sizes.append(len(indices))
+        except ValueError:
+            raise InputError(f"the mesh is damaged at {line[:60].decode(errors='replace')!r}") from None
+        if keyword == b"surf":
+            raise InputError("it holds free-form surfaces; export it as a polygon mesh")
+    return mesh_of_polygons(vertices, corners, sizes)

@@ -1,0 +1,97 @@
+"""TIFF: which page is the picture, and what its samples mean."""
+
+import io
+import logging
+from typing import Any
+
+import numpy as np
+import tifffile
+from numpy.typing import NDArray
+from tifffile import EXTRASAMPLE, PHOTOMETRIC
+
+from infocons_dist.errors import InputError
+
+_GDAL_NODATA = 42113
+_SAME_PICTURE = 0.8  # the least correlation of a thumbnail with its picture
+
+logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its remarks on metadata name no file
+
+
+def open_tiff(data: bytes) -> Any:
+    return tifffile.TiffFile(io.BytesIO(data))
+
+
+def pages_of(file: Any) -> list[Any]:
+    """The pages, the largest first, without those that are marked as a mask, a thumbnail or an overview."""
+    pages = [page for page in file.pages if not (page.is_reduced or page.is_mask)] or [file.pages.first]
+    for page in pages:
+        if max(np.add(page.dataoffsets, page.databytecounts), default=0) > file.filehandle.size:
+            raise InputError("the image is damaged: it is cut off")
+    return sorted(pages, key=lambda page: -page.imagewidth * page.imagelength)
+
+
+def count_pictures(file: Any, pages: list[Any]) -> int:
+    """The number of pages and slices that are not a smaller copy of the first."""
+    listed = 1 + sum(not _is_thumbnail(page, pages[0]) for page in pages[1:])
+    stacked = file.series[0].size // file.pages.first.size if file.is_imagej or file.is_shaped else 1  # in one page
+    return int(max(listed, stacked, pages[0].imagedepth))
+
+
+def has_plain_samples(page: Any) -> bool:
+    """Whether the samples are grey or RGB levels of 8 bits or more, and not bits, palette indices or inks."""
+    is_plain = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
+    return bool(is_plain and np.min(page.bitspersample) >= 8 and page.compression != tifffile.COMPRESSION.OJPEG)
+
+
+def picture_in(page: Any) -> NDArray[Any]:
+    """The colour and alpha of a page with plain samples. Of further bands, only one marked as alpha is kept."""
+    bands = _bands(page)
+    if bands.dtype.kind not in "uif":
+        raise InputError(f"its samples are {bands.dtype}, not real numbers")
+    named = 3 if page.photometric == PHOTOMETRIC.RGB else 1
+    extras = page.extrasamples or [EXTRASAMPLE.UNASSALPHA] * (bands.shape[2] == named + 1)  # as OpenCV writes alpha
+    alphas = [k for k, kind in enumerate(extras, bands.shape[2] - len(extras)) if kind != EXTRASAMPLE.UNSPECIFIED]
+    colour = bands[..., : 3 if min(alphas, default=bands.shape[2]) >= 3 else 1]  # GDAL marks deep RGB as grey bands
+    alpha, missing = bands[..., alphas[:1]], _is_missing(page, colour)
+    if alphas and EXTRASAMPLE.ASSOCALPHA in extras:
+        colour = _not_premultiplied(colour, alpha)
+    if page.photometric == PHOTOMETRIC.MINISWHITE:
+        colour = -colour if colour.dtype.kind == "f" else ~colour
+    if missing.any():
+        alpha = np.where(missing, 0, alpha if alphas else _opaque(colour)).astype(colour.dtype)
+    pixels = np.concatenate([colour, alpha], axis=2) if alpha.size else colour
+    return pixels[..., 0] if pixels.shape[2] == 1 else pixels
+
+
+def _bands(page: Any) -> NDArray[Any]:
+    """The samples as (height, width, bands), whether they are interleaved or lie in separate planes."""
+    samples = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    bands = np.moveaxis(samples, 0, -1).reshape(*samples.shape[1:3], -1)
+    return np.asarray(bands, np.float32 if bands.dtype == np.float16 else None)
+
+
+def _is_missing(page: Any, colour: NDArray[Any]) -> NDArray[np.bool_]:
+    """A mask (h, w, 1) of the pixels that have GDAL's value for no data in every band."""
+    if _GDAL_NODATA not in page.tags:
+        return np.zeros(1, bool)
+    return np.asarray((colour == float(page.tags.valueof(_GDAL_NODATA))).all(axis=2, keepdims=True))
+
+
+def _opaque(pixels: NDArray[Any]) -> float:
+    return 1 if pixels.dtype.kind == "f" else np.iinfo(pixels.dtype).max
+
+
+def _not_premultiplied(colour: NDArray[Any], alpha: NDArray[Any]) -> NDArray[Any]:
+    straight = colour * (_opaque(alpha) / np.where(alpha > 0, alpha, np.inf))
+    return np.asarray(straight if colour.dtype.kind == "f" else straight.round().clip(0, _opaque(alpha)), colour.dtype)
+
+
+def _is_thumbnail(page: Any, main: Any) -> bool:
+    """Whether `page` is `main` at half its size or less. Many writers do not mark their thumbnails."""
+    import cv2
+
+    if 2 * page.imagewidth > main.imagewidth + 1 or 2 * page.imagelength > main.imagelength + 1:
+        return False
+    small, large = (_bands(one)[..., :3].mean(axis=2, dtype=np.float32) for one in (page, main))
+    shrunk = cv2.resize(large, small.shape[::-1], interpolation=cv2.INTER_AREA)
+    return bool(np.corrcoef(small.ravel(), shrunk.ravel())[0, 1] > _SAME_PICTURE)
