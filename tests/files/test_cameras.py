@@ -108,6 +108,7 @@ def test_each_tools_standard_and_fisheye_lens(tmp_path, tool):
     "lens",
     [
         *({name: D} for name in ("dist_coefs", "distortion_coeffs", "distCoef", "coeffs", "distortion_parameters")),
+        {"rotation": {"matrix": np.eye(3).tolist()}, "D": D, "undistorted_matrix": FLAT},
         {"radial_distortion": D[:2], "tangential_distortion": D[2:]},
         {"lens": dict(zip(("k1", "k2", "p1", "p2"), D, strict=True)), "model": "acA1300", "working_distance": 3},
         {"D": D, "k1": D[0], "dist_std": [0.1] * 4, "board": {"width": 9, "height": 6}, "rvec": [1, 2, 3, 4]},

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 from infocons_dist.errors import InputError
+from infocons_dist.files.locations import locate
 from infocons_dist.files.truth import GroundTruth, Labelled, known_label, read_truth
 
 STOP, YIELD = Labelled("14", (9.5, 19.5, 40.5, 50.5)), Labelled("13", (99.5, -0.5, 120.5, 30.5))
@@ -186,11 +187,14 @@ def voc(filename, label, sides, extra=""):
 
 A, B = "1 0.1275 0.355 0.155 0.31\n", "0 0.5525 0.155 0.105 0.31 0.93\n"
 LAYOUTS = {
-    "labelImg": (".", {"a.png": None, "b.png": None, "a.txt": A, "b.txt": B, "classes.txt": "13\n14\n"}),
+    "labelImg": (
+        ".",
+        {"a.png": None, "b.png": None, "train.txt": "a.png", "a.txt": A, "b.txt": B, "classes.txt": "13\n14\n"},
+    ),
     "Ultralytics": (
         "data.yaml",
         {"images/val/a.png": None, "images/val/b.png": None, "labels/val/a.txt": A, "labels/val/b.txt": B}
-        | {"data.yaml": "names:\n  0: 13\n  1: 14", "val.txt": "images/val/a.png"},
+        | {"data.yaml": "names:\n  0: 13\n  1: 14", "requirements.txt": "ultralytics"},
     ),
     "Roboflow, with a polygon": (
         "test/labels",
@@ -231,6 +235,15 @@ def test_labels_as_tools_export_them(tmp_path, tool):
         assert [(one.label, one.box, one.counts) for one in objects[scene]] == [
             (expected.label, pytest.approx(expected.box), True)
         ]
+
+
+def test_a_folder_on_an_object_store(bucket):
+    for key, text in {"labels/a.txt": A, "data.yaml": "names: [yield, stop]"}.items():
+        store, path = locate(f"{bucket}/{key}")
+        with store.open_output_stream(path) as stream:
+            stream.write(text.encode())
+    for source in ("", "/labels", "/data.yaml"):
+        assert [one.label for one in read_truth(bucket + source).objects["a"]] == ["stop"]
 
 
 def test_vocs_difficult_object_is_ignored(read):

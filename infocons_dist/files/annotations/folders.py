@@ -3,10 +3,12 @@
 import posixpath
 import re
 from collections import Counter
+from functools import partial
 from pathlib import Path
 
 from infocons_dist.files.annotations.yolo import CLASS_FILES, Classes, parse_classes
-from infocons_dist.files.locations import is_remote, locate, name_of, named_errors, parse_uri
+from infocons_dist.files.locations import bucket_of, is_remote, locate, name_of, named_errors, parse_uri
+from infocons_dist.files.outages import patiently
 from infocons_dist.files.scenes import FileType, list_scenes
 from infocons_dist.files.tables import read_text
 
@@ -19,6 +21,7 @@ def label_files(folder: str) -> dict[str, str]:
     """The files of labels below `folder`, by the name of their scene: the stem, with folders if stems repeat."""
     listed = list_scenes(folder, _LABEL_FILES).scenes
     files = [file for file in listed if not _OTHER_FILES.fullmatch(name_of(file))]
+    files = [file for file in files if "labels" in _parts_below(file, folder)] or files  # Ultralytics' layout
     counts = Counter(map(stem_of, files))
     return {stem_of(file) if counts[stem_of(file)] == 1 else _image_path(file, folder): file for file in files}
 
@@ -43,6 +46,10 @@ def beside(file: str, relative: str) -> str:
 
 def kind_of(location: str) -> str:
     """What is there: "File", "Directory" or "NotFound"."""
+    return patiently(partial(_kind_of, location), bucket_of(location))
+
+
+def _kind_of(location: str) -> str:
     with named_errors(location):
         if not is_remote(location):
             return "Directory" if Path(location).is_dir() else "File" if Path(location).exists() else "NotFound"
@@ -52,8 +59,12 @@ def kind_of(location: str) -> str:
 
 def _image_path(file: str, folder: str) -> str:
     """The end of the path of a label file's image. In Ultralytics' layout, images/ mirrors labels/."""
-    parts = posixpath.relpath(_path(file), _path(folder)).split("/")
-    return "/".join([*("images" if part == "labels" else part for part in parts[:-1]), stem_of(file)])
+    return "/".join([*("images" if part == "labels" else part for part in _parts_below(file, folder)), stem_of(file)])
+
+
+def _parts_below(file: str, folder: str) -> list[str]:
+    """The folders that lead from `folder` to `file`."""
+    return posixpath.relpath(_path(file), _path(folder)).split("/")[:-1]
 
 
 def _path(location: str) -> str:

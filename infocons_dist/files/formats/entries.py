@@ -7,6 +7,8 @@ from typing import Any, NamedTuple
 from infocons_dist.errors import InputError
 from infocons_dist.files.tables import plain_name
 
+_NOT_INTRINSIC = re.compile("extrins|pose|rotation|transform|rectif|homogr")  # a matrix in these is no camera matrix
+
 
 class Entry(NamedTuple):
     folder: tuple[str, ...]  # the keys that lead to it
@@ -61,5 +63,7 @@ def _flattened(content: dict[str, Any], folder: tuple[str, ...]) -> Iterator[Ent
 def _name(folder: tuple[str, ...], key: str) -> str:
     """The name of an entry: ORB-SLAM's Camera.fx is fx, and the type within distortion is distortiontype."""
     name = plain_name(re.sub(r"(?i)^camera\d?\.", "", key))
-    is_part = folder and plain_name(folder[-1]).startswith("distortion") and not re.fullmatch(r"[kps]\d|tau.", name)
-    return "distortion" + name.removeprefix("distortion") if is_part else name
+    parent = plain_name(folder[-1]) if folder else ""
+    if parent.startswith("distortion") and not re.fullmatch(r"[kps]\d|tau.", name):
+        return "distortion" + name.removeprefix("distortion")
+    return parent + name if _NOT_INTRINSIC.search(parent) else name

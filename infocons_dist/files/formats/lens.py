@@ -29,7 +29,7 @@ _OTHER_MODELS = re.compile(
     r".*(fisheye|brown|theta|omni|ucm|sphere|spherical|division|equi|prism|scaramuzza|stereographic).*|fov|ds|mei"
 )
 
-_LENS_KEYS = re.compile(r"dist(?!ance)|coef|radial|tangential|prism|kappa|fisheye|^(kc|xi|omega)$")
+_LENS_KEYS = re.compile(r"(?<!un)dist(?!ance)|coef|radial|tangential|prism|kappa|fisheye|^(kc|xi|omega)$")
 _NOT_LENS_KEYS = re.compile(r"std|deviation|sigma|error|covar|fix|zero|flag|model|type|name|file|path")
 _POSE_KEYS = re.compile(
     r"rot|quat|orient|pose|trans|extrins|proj|roi|rect|crop|box|plane|vec|colou?r|^[pqrt]\d?$|^cam[rt]"
