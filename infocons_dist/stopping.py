@@ -10,6 +10,7 @@ from infocons_dist.errors import InputError
 
 _SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 _received: list[tuple[int, float]] = []  # each signal, and when it came
+_postponing = threading.Event()
 
 
 class Unfinished(InputError):
@@ -40,6 +41,18 @@ def stopping_on_signals() -> Iterator[None]:
             raise KeyboardInterrupt if number == signal.SIGINT else Terminated(128 + number) from None
 
 
+@contextmanager
+def postponing_signals() -> Iterator[None]:
+    """Lets a step end that cannot be interrupted safely, and stops then. A second Ctrl-C does not wait."""
+    with stopping_on_signals():
+        _postponing.set()
+        try:
+            yield
+        finally:
+            _postponing.clear()
+        check_signals()
+
+
 def check_signals() -> None:
     """Raises KeyboardInterrupt if a signal has come. The first one is lost if it is raised in a destructor."""
     if _received and threading.current_thread() is threading.main_thread():
@@ -53,5 +66,7 @@ def seconds_since_signal() -> float:
 
 def _interrupt(number: int, _: object) -> None:
     _received.append((number, time.monotonic()))
-    if len(_received) == 1 or number == signal.SIGINT:  # launchers repeat their signal; only a person means it twice
+    # Launchers repeat their signal; only a person means it twice.
+    is_first = len(_received) == 1
+    if (is_first and not _postponing.is_set()) or (not is_first and number == signal.SIGINT):
         raise KeyboardInterrupt

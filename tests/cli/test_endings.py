@@ -70,7 +70,7 @@ def test_a_signal_while_ray_starts():
     with started("1") as process:
         eventually(lambda: any(child.name() == "raylet" for child in process.children()))
         children = process.children(recursive=True)
-        process.terminate()
+        os.killpg(process.pid, signal.SIGTERM)
         code, (line,) = ending_of(process)
     assert code == 143 and "SIGTERM" in line
     eventually(lambda: not any(map(is_alive, children)), seconds=20)

@@ -13,6 +13,7 @@ import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 from unittest.mock import patch
 
@@ -22,6 +23,7 @@ from ray.exceptions import AuthenticationError
 
 from infocons_dist.distributed.runtime import reaper
 from infocons_dist.distributed.runtime.jobs import ONE_THREAD, ClusterError
+from infocons_dist.stopping import postponing_signals
 
 log = logging.getLogger(__name__)
 
@@ -67,11 +69,14 @@ def _check_same_cluster(address: str | None) -> None:
 def _start_private(cpus: int, folder: str) -> None:
     os.environ.update(_PRIVATE | ONE_THREAD | {"RAY_AUTH_TOKEN": secrets.token_hex(32), reaper.MARK: folder})
     _reload_settings()
+    group = 0 if sys.platform == "linux" else None  # elsewhere Ray ends its servers through the group
     with (
         patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),  # Ray read the variable when it was imported
         patch("ray._private.node.Node.start_api_server", _nothing),  # the dashboard, which does the probing
         patch("ray._private.node.Node.start_monitor", _nothing),  # the autoscaler
         patch("ray._private.node.Node.start_log_monitor", _nothing),
+        # A signal to the process group must not end the servers under the driver, which would wait for them.
+        patch("ray._private.services.ConsolePopen", partial(ray._private.services.ConsolePopen, process_group=group)),
     ):
         if not ipaddress.ip_address(own := ray.util.get_node_ip_address()).is_loopback:
             raise ClusterError(f"embedded Ray would listen on {own}, not on loopback; workers=0 needs no Ray")
@@ -98,6 +103,7 @@ def _init(**options: Any) -> None:
         patch("ray._private.worker.listen_error_messages", _nothing),  # it prints where the results go
         patch("ray._private.utils.set_sigterm_handler", _nothing),  # it ends Ray before the last commit
         patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),  # it prints a stack on SIGTERM
+        patch("ray._private.worker.connect", postponing_signals()(ray._private.worker.connect)),  # or it crashes later
     ):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
