@@ -57,10 +57,12 @@ def _tone_curve(levels: NDArray[Any], known: NDArray[np.bool_]) -> tuple[Doubles
 
 
 def _extremes(levels: NDArray[Any]) -> tuple[float, float]:
-    """The least and greatest level that two neighbouring pixels reach, which leaves out hot and dead pixels."""
-    low = np.maximum(levels, cv2.erode(levels, _NEIGHBOURS)).min()
-    high = np.minimum(levels, cv2.dilate(levels, _NEIGHBOURS)).max()
-    return (float(low), float(high)) if low < high else (float(levels.min()), float(levels.max()))
+    """The least and greatest level, without hot and dead pixels: those far beyond what any two neighbours reach."""
+    least, most = float(levels.min()), float(levels.max())
+    low = float(np.maximum(levels, cv2.erode(levels, _NEIGHBOURS)).min())
+    high = float(np.minimum(levels, cv2.dilate(levels, _NEIGHBOURS)).max())
+    reach = (high - low) / 4 if low < high else np.inf
+    return least if low - least <= reach else low, most if most - high <= reach else high
 
 
 def _sample(values: NDArray[Any]) -> NDArray[Any]:
