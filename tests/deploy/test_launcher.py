@@ -10,8 +10,6 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.distributed.conftest import namespaces  # noqa: F401
-
 ROOT = Path(__file__).parents[2]
 COUNT_NODES = """
 import time, ray
