@@ -6,6 +6,7 @@ import io
 import logging
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Annotated
@@ -86,6 +87,9 @@ def _run(arguments: list[str]) -> tuple[int, str | None]:
         return BAD_CALL, "too little memory; try fewer or smaller models, or a narrower space"
     except OSError as error:  # a full disk, or a folder that cannot be written
         return BAD_CALL, f"{error.filename}: {error.strerror}" if error.filename else str(error)
+    except Exception as error:  # Python's own code, 1, would say that the run is finished
+        traceback.print_exc()
+        return UNFINISHED, f"the command is unfinished, after an unexpected {type(error).__name__}"
 
 
 def _has_out(arguments: Sequence[str]) -> bool:

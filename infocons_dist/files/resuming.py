@@ -43,12 +43,13 @@ def plan(
     result, taken, names = Plan(), {record.name for record in records}, dict[int, str]()
     for record, index, has_moved in _pairs(scenes, stamps, records, folders):
         scene = scenes[index]
-        if (retry_failed and record.status == "error") or not _still_holds(record.source, scene, stamps[index]):
+        is_retried = retry_failed and record.status == "error"
+        if is_retried or (source := _confirmed(record.source, scene, stamps[index])) is None:
             result.changes[record.name] = None
             continue
         changes: Row = {"scene": _name_after_move(record, scene, taken), "path": scene.path} if has_moved else {}
-        if stamps[index] not in (None, record.source.stamp):
-            changes["stamp"] = stamps[index]
+        if source != record.source:
+            changes |= {"stamp": source.stamp, "digest": source.digest}
         if changes:
             result.changes[record.name] = changes
         result.done.setdefault(names.setdefault(index, changes.get("scene", record.name)), record.status)
@@ -114,7 +115,10 @@ def _namesakes(scenes: Stamped, records: Sequence[Record], gone: Set[Record]) ->
 
 
 def _may_be_copy(record: Record, scene: SceneRef, stamp: Stamp | None, is_gone: bool) -> bool:
-    return (is_gone and not record.source.digest) or _has_content(record.source, scene, stamp)
+    if is_gone and not record.source.digest:
+        return True
+    has_its_size = stamp and Source.sizes_and_times(stamp)[0] == Source.sizes_and_times(record.source.stamp)[0]
+    return bool(has_its_size and (digest := _digest_of(record.source)) and digest == scene.loaded().source.digest)
 
 
 def _renamed(scenes: Stamped, gone: Sequence[Record]) -> dict[int, Record]:
@@ -131,21 +135,23 @@ def _renamed(scenes: Stamped, gone: Sequence[Record]) -> dict[int, Record]:
     return pairs
 
 
-def _still_holds(then: Source, scene: SceneRef, stamp: Stamp | None) -> bool:
-    """Whether rows that came from `then` are those of the scene. A file that is gone keeps its rows."""
+def _confirmed(then: Source, scene: SceneRef, stamp: Stamp | None) -> Source | None:
+    """The source brought up to date, or None if the scene has changed. One that cannot be read keeps its rows."""
     if stamp in (None, then.stamp):
-        return True
-    if then.stamp and not then.digest and Source.sizes_and_times(then.stamp) == Source.sizes_and_times(stamp):
-        return True
-    return _has_content(then, scene, stamp)
+        return then
+    if then.stamp is None:
+        return None
+    if not then.digest and Source.sizes_and_times(then.stamp) == Source.sizes_and_times(stamp):
+        return then._replace(stamp=stamp)
+    now = scene.loaded().source
+    return then if now.digest is None else now if now.digest == _digest_of(then) else None
 
 
-def _has_content(then: Source, scene: SceneRef, stamp: Stamp | None) -> bool:
-    if not then.stamp or Source.sizes_and_times(then.stamp)[0] != Source.sizes_and_times(stamp)[0]:
-        return False
-    if (digest := then.digest) is None and (there := scene_ref(then.path).loaded().source).stamp == then.stamp:
-        digest = there.digest
-    return digest is not None and scene.loaded().source.digest == digest
+def _digest_of(then: Source) -> str | None:
+    """The recorded digest, or else that of the file if it is still there as it was."""
+    if then.digest is None and (there := scene_ref(then.path).loaded().source).stamp == then.stamp:
+        return there.digest
+    return then.digest
 
 
 def _name_after_move(record: Record, scene: SceneRef, taken: set[str]) -> str:

@@ -85,8 +85,9 @@ def test_scenes_that_only_the_driver_can_see(hosts, scenes, undisturbed, tmp_pat
     hosts.run("cp", "-r", scenes, "/run/local/scenes")
     with hosts.sweep("/run/local/scenes", tmp_path, seconds=0) as driver:
         assert driver.finish() == 0
-    moved = [row | {"scene": row["scene"].replace(str(scenes), "/run/local/scenes")} for row in undisturbed]
-    assert results(tmp_path) == moved
+    for row, expected in zip(results(tmp_path), undisturbed, strict=True):
+        name = expected["scene"].replace(str(scenes), "/run/local/scenes")
+        assert row == expected | {"scene": name, "path": name, "stamp": row["stamp"]}
 
 
 def test_a_wrong_token_is_named(hosts, scenes, tmp_path):

@@ -98,6 +98,18 @@ def test_a_touched_file_is_read_once_and_not_searched(monkeypatch):
     assert searched() == 0 and spots_in() == FIRST
 
 
+def test_a_file_that_cannot_be_read_for_now_keeps_its_rows_until_it_can(monkeypatch):
+    def fail(location):
+        raise ic.InputError(f"{location}: Input/output error")
+
+    searched()
+    redraw(NAMES[2], spots=1)
+    with monkeypatch.context() as patch:
+        patch.setattr(locations, "_read", fail)
+        assert searched() == 0 and spots_in() == FIRST
+    assert searched() == 1 and spots_in() == FIRST | {NAMES[2]: 1}
+
+
 def test_a_file_that_is_gone_keeps_its_rows_and_one_that_appears_gets_its_own():
     assert searched([*NAMES, "late.png"]) == 4
     Path(NAMES[2]).unlink()
