@@ -200,7 +200,9 @@ def _checked(path: Any) -> str:
 
 def _absolute(file: str | SentFile) -> str:
     """The path from the root. Links and `..` stay, since together they may lead anywhere."""
-    return os.fspath(file) if is_remote(file) else str(Path(file).absolute())
+    if is_remote(name := os.fspath(file)):
+        return name
+    return str(Path(name).absolute()) if ".." in name else os.path.abspath(name)  # noqa: PTH100 (it is faster)
 
 
 def _identity(file: str) -> Hashable:
