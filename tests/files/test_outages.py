@@ -1,5 +1,6 @@
 """A store that is out of service for a while changes no result. tests/benchmarks/outage.py does this at full length."""
 
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -76,6 +77,19 @@ def test_a_fault_of_the_store_is_never_a_scenes_error(s3, bucket, monkeypatch, s
     s3.fail()
     summary = sweep(bucket)
     assert (summary.skipped, summary.failed_before, summary.done) == (2, 0, 2)
+
+
+def test_a_signal_ends_the_wait(s3, bucket, monkeypatch, caplog):
+    monkeypatch.setattr(outages, "SECONDS_AFTER_SIGNAL", 0.2)
+    monkeypatch.setattr(run, "commit_interval", lambda parts: 1000)
+
+    def stop(_):
+        s3.fail(".", 1000)
+        signal.raise_signal(signal.SIGTERM)
+
+    with pytest.raises(SystemExit, match="143"):
+        ic.Cluster(0).sweep(SpotFinder(), f"{bucket}/scenes", f"{bucket}/run", on_scene=stop)
+    assert "the last scenes were not committed" in caplog.text
 
 
 def test_a_scene_that_was_forbidden_is_searched_once_it_is_allowed(s3, bucket):

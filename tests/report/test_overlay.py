@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import infocons_dist as ic
+from infocons_dist.flat.family import FlatFamily
 from infocons_dist.report.overlay import Mark
 
 QUARTER_TURN = np.array([[0.0, 2, 60], [-2, 0, 120]])  # the template's top edge lands on x = 59
@@ -30,3 +31,10 @@ def test_deep_scenes_are_stretched(finder, dtype):
 
 def test_missing_pixels_are_black(finder):
     assert ic.draw_matches(finder, np.array([[np.nan, 1, 2]]), [])[0, :, 0].tolist() == [0, 0, 255]
+
+
+def test_the_family_draws_the_homography_in_place_of_the_matrix(finder, monkeypatch):
+    asked, homography = [], np.vstack([QUARTER_TURN, [1e-3, 0, 1]])
+    monkeypatch.setattr(FlatFamily, "overlay_lines", lambda self, model, matrix: asked.append(matrix.tolist()) or [])
+    ic.draw_matches(finder, np.zeros((9, 9)), [Mark("é", QUARTER_TURN, 7.0, homography.ravel().tolist())])
+    assert asked == [homography.tolist()]
