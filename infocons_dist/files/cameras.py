@@ -17,6 +17,7 @@ Description = dict[str, Any]
 
 # Names without case and punctuation. In a stereo file they end in 1 and 2, or in left and right.
 _MATRIX = ("matrix", "cameramatrix", "k", "m", "mtx", "camk", "intrinsicmatrix")
+_SIZES = ("resolution", "cameraresolution", "imagesize", "imgsize", "framesize", "dim", "imageshape")
 _COLMAP_PARAMETERS = {
     "simplepinhole": "flx cx cy",
     "pinhole": "flx fly cx cy",
@@ -84,7 +85,7 @@ def _stereo(entries: Entries, numbers: Sequence[str]) -> Description | None:
 
 def _pinhole(entries: Entries, number: str = "") -> Description | None:
     if entry := entries.first(name + number for name in _MATRIX):
-        matrix, size = _matrix_in(entry), None
+        matrix, size = _from_matlab(entries, entry) or (_matrix_in(entry), None)
     elif number:
         return None
     elif entry := entries.first(["fx"]):
@@ -100,7 +101,23 @@ def _pinhole(entries: Entries, number: str = "") -> Description | None:
         return _colmap(entries, entry)
     else:
         return None
-    return {"matrix": matrix, "size": _size(entries.around(entry), size), **lens_of(entries, number)}
+    near = entries.around(entry)
+    if 0 < matrix[0][2] < 1 and 0 < matrix[1][2] < 1 and matrix[0][0] < 10:
+        raise InputError("its fx, fy, cx and cy are fractions of the image; give them in pixels")
+    return {"matrix": matrix, "size": _size(near, size) or _likely_size(near, matrix), **lens_of(entries, number)}
+
+
+def _from_matlab(entries: Entries, entry: Entry) -> tuple[list[list[float]], Any] | None:
+    """The matrix and image size if the file is MATLAB's, which counts pixels from 1 and gives the height first."""
+    matrix, keys = np.array(_matrix_in(entry), float), {one.key for one in entries.all}
+    is_transposed = entry.key == "IntrinsicMatrix" and not matrix[:2, 2].any()
+    if not (
+        is_transposed or (entry.key == "K" and "ImageSize" in keys and keys & {"PrincipalPoint", "RadialDistortion"})
+    ):
+        return None
+    matrix = matrix.T if is_transposed else matrix
+    matrix[:2, 2] -= 1
+    return matrix.tolist(), entries.value("imagesize", default=[])[::-1]
 
 
 def _matrix_in(entry: Entry) -> list[list[float]]:
@@ -141,3 +158,18 @@ def _colmap(entries: Entries, parameters: Entry) -> Description | None:
 def _size(near: dict[str, Any], otherwise: list[Any] | None) -> Any:
     sides = [near.get(f"image{side}", near.get(side)) for side in ("width", "height")]
     return next((size for size in (sides, otherwise) if size and None not in size), near.get("size"))
+
+
+def _likely_size(near: dict[str, Any], matrix: list[list[float]]) -> list[float] | None:
+    """The size under another name, if the principal point is near its middle.
+
+    That tells it from a chessboard's size, and tells the width from the height.
+    """
+    given = [*map(near.get, _SIZES), [near.get("cols"), near.get("rows")], [near.get("w"), near.get("h")]]
+    pairs = [pair for pair in given if isinstance(pair, list) and [type(one) in (int, float) for one in pair] == [1, 1]]
+    sizes = [size for pair in pairs if min(pair) > 0 for size in (pair, pair[::-1])]
+
+    def offset(size: list[float]) -> float:
+        return max(abs(row[2] / side - 0.5) for row, side in zip(matrix[:2], size, strict=True))
+
+    return min((size for size in sizes if offset(size) < 0.1), key=offset, default=None)

@@ -70,7 +70,7 @@ def colmap(model):
 
 def orb_slam(model, names):
     entries = {"type": f'"{model}"', **NAMED, **dict(zip(names.split(), D, strict=True)), "width": 640, "height": 480}
-    return "%YAML:1.0\n" + "".join(f"Camera.{name}: {value}\n" for name, value in entries.items())
+    return "%YAML:1.0\nViewer.PointSize:2\n" + "".join(f"Camera.{name}: {value}\n" for name, value in entries.items())
 
 
 def load(tmp_path, content):
@@ -89,6 +89,16 @@ FILES = {
     "COLMAP": (colmap("OPENCV"), colmap("OPENCV_FISHEYE")),
     "ORB-SLAM": (orb_slam("PinHole", "k1 k2 p1 p2"), orb_slam("KannalaBrandt8", "k1 k2 k3 k4")),
     "OpenCV's flag": tuple({"K": FLAT, "D": D, "size": [640, 480], "fisheye_model": flag} for flag in (0, 1)),
+    "DepthAI": tuple(
+        {"intrinsicMatrix": K.tolist(), "distortionCoeff": D + [0] * 10, "width": 640, "height": 480, "cameraType": k}
+        for k in (0, 1)
+    ),
+    "Gyroflow": tuple({"img_size": [640, 480], name: {"K": FLAT, "D": D}} for name in ("params", "fisheye_params")),
+    "a mode": tuple({"K": FLAT, "D": D, "DIM": [640, 480], "mode": mode} for mode in ("video", "fisheye")),
+    "a type": tuple(
+        {"K": FLAT, "D": D, "cols": 640, "rows": 480, key: model, "camera_model": "acA1920-40gc"}
+        for key, model in [("distortion_model", "rectilinear"), ("calibration_type", "fisheye")]
+    ),
     "nested": tuple(
         {"width": 640, "height": 480, "intrinsics": NAMED, "distortion": {"type": model, "coefficients": D}}
         for model in ("radial-tangential", "equidistant")
@@ -138,7 +148,7 @@ def test_cameras_without_distortion(tmp_path, content):
 def test_a_file_keeps_the_description_that_datasets_hold(tmp_path):
     """A dataset resumes only with an equal description, down to the number of zeros."""
     plain = {"matrix": K.tolist(), "distortion": [0.0] * 8, "size": None}
-    assert load(tmp_path, {"K": FLAT, "w": 640, "h": 480, "resolution": [640, 480]}).description == plain
+    assert load(tmp_path, {"K": FLAT, "rows": 6, "cols": 9, "resolution": "VGA"}).description == plain
     assert load(tmp_path, plain | {"distortion": []}).description == plain | {"distortion": []}
 
 
@@ -158,6 +168,10 @@ def test_kalibrs_chain_is_a_rig(tmp_path):
         (NAMED | {"my_dist": "-0.2 0.1 0 0"}, "my_dist could hold"),
         (NAMED | {"dist": [0] * 5, "k1": -0.2}, "k1 could hold"),
         (NAMED | {"k1": 0.1, "p1": 0.1, "fisheye": True}, "only the coefficients k1"),
+        (NAMED | {"alpha": 0.6, "beta": 1.1}, "alpha could hold"),
+        (NAMED | {"r1": -0.2, "t1": 0.001}, "r1 could hold"),
+        (NAMED | {"k1": 0.1, "k2": 0.1, "k3": 0.1, "k4": 0.1}, "fisheye or a standard lens"),
+        ({"fx": 0.9, "fy": 1.2, "cx": 0.5, "cy": 0.5}, "fractions of the image"),
         (NAMED | {"model": "FOV"}, "'FOV'"),
         (realsense("inverse_brown_conrady"), "inverse_brown_conrady"),
         (kalibr("radtan") | {"camera_model": "omni", "intrinsics": [1, 2, 3, 4, 5]}, "'omni'"),
@@ -174,3 +188,17 @@ def test_kalibrs_chain_is_a_rig(tmp_path):
 def test_what_is_not_understood_is_refused(tmp_path, content, cause):
     with pytest.raises(ic.InputError, match=f"camera: .*{cause}"):
         load(tmp_path, content)
+
+
+@pytest.mark.parametrize("name", ["K", "IntrinsicMatrix"])
+def test_matlab_counts_pixels_from_one(tmp_path, name):
+    matrix = K + np.outer([1, 1, 0], [0, 0, 1])
+    rest = {"RadialDistortion": D[:2], "TangentialDistortion": D[2:], "ImageSize": [480, 640]}
+    camera = load(tmp_path, {name: (matrix if name == "K" else matrix.T).tolist(), **rest})
+    assert camera.project(POINTS[0]) == pytest.approx(STANDARD) and camera.size == (640, 480)
+
+
+@pytest.mark.parametrize("size", [[640, 480], [480, 640]])
+@pytest.mark.parametrize("name", ["cameraResolution", "image_size", "resolution"])
+def test_the_principal_point_tells_width_from_height(tmp_path, name, size):
+    assert load(tmp_path, {"K": FLAT, name: size}).size == (640, 480)

@@ -43,6 +43,8 @@ def _from_yaml(text: str) -> list[Any]:
 
     if "python/object" in text:
         raise InputError("it holds pickled Python objects; write plain lists, as an array's tolist() gives them")
+    if text.startswith("%YAML:"):  # OpenCV needs no space after a colon
+        text = re.sub(r"(?m)^([ \t]*[\w.]+):(?=\S)", r"\1: ", text)
     text = re.sub(r"(?m)^%YAML.*", "", text).expandtabs(4)  # OpenCV's %YAML:1.0 is not valid YAML
     try:
         return [document for document in yaml.load_all(text, yaml.BaseLoader) if document]
