@@ -102,3 +102,18 @@ def test_bits_palettes_inks_and_jpeg(mode, compression):
 def test_a_cut_off_tiff_is_refused(length):
     with pytest.raises(InputError, match=r"^cut: the image is damaged"):
         decode_image(tiff(RGB, compression="lzw")[:length], "cut")
+
+
+@pytest.mark.parametrize(("kind", "factor"), [("u1", 257), ("u1", 1), ("u2", 257)])
+def test_palettes_of_either_depth(kind, factor):
+    palette = np.random.default_rng(1).integers(0, 256, (256 ** int(kind[1]), 3), dtype=np.uint8)
+    options = {"photometric": "palette", "colormap": palette.T.astype(np.uint16) * factor}
+    check(tiff(GREY.astype(kind), **options), palette[GREY])
+    marked = tiff(GREY.astype(kind), extratags=[(42113, "s", 0, str(GREY[0, 0]))], **options)
+    check(marked, np.dstack([palette[GREY], np.where(GREY[0, 0] == GREY, 0, 255).astype(np.uint8)]))
+
+
+@pytest.mark.parametrize(("value", "text"), [(np.finfo("f4").min, "-3.40282e+38"), (np.nan, "nan")])
+def test_no_data_that_does_not_compare_equal(value, text):
+    pixels = np.where(GREY > 128, value, GREY).astype("f4")
+    check(tiff(pixels, extratags=[(42113, "s", 0, text)]), np.dstack([pixels, GREY <= 128]))

@@ -10,7 +10,7 @@ _CONTINUED = re.compile(rb"(?<=[\d\s])\\[ \t]*\n(?![ \t]*[a-z#])")  # not a Wind
 
 def parse_obj(data: bytes) -> Mesh:
     """The vertices and faces of all objects and groups. A negative index counts back from the latest vertex."""
-    text = _CONTINUED.sub(b" ", b"\n".join(plain_text(data).splitlines()))
+    text = _CONTINUED.sub(b" ", b"\n".join((whole := plain_text(data)).splitlines()))
     vertices: list[tuple[float, float, float]] = []
     corners: list[int] = []
     sizes = []
@@ -28,4 +28,14 @@ def parse_obj(data: bytes) -> Mesh:
             raise InputError(f"the mesh is damaged at {line[:60].decode(errors='replace')!r}") from None
         if keyword == b"surf":
             raise InputError("it holds free-form surfaces; export it as a polygon mesh")
+    if sizes and not whole.endswith((b"\n", b"\r")) and _is_unfinished(text.rpartition(b"\n")[2]):
+        raise InputError("the mesh is cut off: it ends within a face, or with vertices that have none")
     return mesh_of_polygons(vertices, corners, sizes)
+
+
+def _is_unfinished(last_line: bytes) -> bool:
+    """Whether a mesh with faces cannot end with this line. Nothing else shows a cut, since OBJ has no end mark."""
+    keyword, *values = last_line.partition(b"#")[0].split() or [b""]
+    if keyword == b"f":
+        return len(values) < 3 or values[-1].count(b"/") < values[0].count(b"/")
+    return keyword in (b"v", b"vn", b"vt")

@@ -12,6 +12,7 @@ from infocons_dist.files.formats.mesh import Mesh, mesh_of_polygons, plain_text
 
 _TYPES = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "float": "f", "double": "d"}
 _TYPES |= {np.dtype(code).name: code for code in _TYPES.values()} | {"int64": "q", "uint64": "Q"}
+_WINDOWS_NAN = re.compile(rb"nan\(\w*\)|1\.#(ind|qnan|inf)\d*")
 _BYTE_ORDERS = {"binary_little_endian": "<", "binary_big_endian": ">"}
 
 
@@ -71,7 +72,9 @@ class _Body:
     def __init__(self, data: bytes, layout: str) -> None:
         self._is_text, self._at = layout == "ascii", 0
         self._order = "=" if self._is_text else _BYTE_ORDERS[layout]
-        self._data = np.array(plain_text(data).split(), float).tobytes() if self._is_text else data
+        if self._is_text:
+            data = np.array(_WINDOWS_NAN.sub(b"nan", plain_text(data)).split(), float).tobytes()
+        self._data = data
 
     def read(self, element: _Element) -> dict[str, _Column]:
         if element.rows > 0 and element.properties:

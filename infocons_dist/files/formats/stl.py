@@ -8,6 +8,7 @@ from infocons_dist.errors import InputError
 from infocons_dist.files.formats.mesh import Mesh, mesh_of_polygons, plain_text
 
 _HEADER = 84  # bytes, of which the last four count the facets
+_PADDING = re.compile(rb"[\0\s\x1a]*(end ?solid[^\0\n]*[\0\s]*)?")
 _FACET = np.dtype([("normal", "<f4", 3), ("corners", "<f4", (3, 3)), ("attribute", "<u2")])
 
 
@@ -16,7 +17,14 @@ def parse_stl(data: bytes) -> Mesh:
     count, room = int.from_bytes(data[_HEADER - 4 : _HEADER], "little"), (len(data) - _HEADER) // _FACET.itemsize
     if count > room:  # so it is for any text; "solid" tells nothing, since many binary files start with it too
         return _from_text(plain_text(data))
-    corners = np.frombuffer(data, _FACET, count or room, _HEADER)["corners"]  # some exporters leave the count at 0
+    count = count or room  # some exporters leave it at 0
+    rest = data[_HEADER + count * _FACET.itemsize :]
+    if len(rest) >= _FACET.itemsize and not _PADDING.fullmatch(rest):
+        raise InputError(
+            f"the mesh is damaged: {len(rest):,} bytes follow the {count:,} facets that its header counts; "
+            "export it again, and do not join binary files"
+        )
+    corners = np.frombuffer(data, _FACET, count, _HEADER)["corners"]
     return mesh_of_polygons(corners, np.arange(3 * len(corners)), np.full(len(corners), 3))
 
 

@@ -38,7 +38,9 @@ def count_pictures(file: Any, pages: list[Any]) -> int:
 
 
 def has_plain_samples(page: Any) -> bool:
-    """Whether the samples are grey or RGB levels of 8 bits or more, and not bits, palette indices or inks."""
+    """Whether the samples are palette indices, or grey or RGB levels of 8 bits or more; not bits or inks."""
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return True
     is_plain = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     return bool(is_plain and np.min(page.bitspersample) >= 8 and page.compression != tifffile.COMPRESSION.OJPEG)
 
@@ -46,6 +48,8 @@ def has_plain_samples(page: Any) -> bool:
 def picture_in(page: Any) -> NDArray[Any]:
     """The colour and alpha of a page with plain samples. Of further bands, only one marked as alpha is kept."""
     bands = _bands(page)
+    if page.photometric == PHOTOMETRIC.PALETTE:
+        return _through_palette(page, bands)
     if bands.dtype.kind not in "uif":
         raise InputError(f"its samples are {bands.dtype}, not real numbers")
     named = 3 if page.photometric == PHOTOMETRIC.RGB else 1
@@ -63,6 +67,17 @@ def picture_in(page: Any) -> NDArray[Any]:
     return pixels[..., 0] if pixels.shape[2] == 1 else pixels
 
 
+def _through_palette(page: Any, bands: NDArray[Any]) -> NDArray[Any]:
+    """The 8-bit colour and alpha of palette indices. A palette should hold 16-bit levels, but some hold 8-bit ones."""
+    palette = (page.colormap >> (8 if page.colormap.max() > 255 else 0)).astype(np.uint8).T
+    colour, missing = palette[bands[..., 0].astype(np.uint16)], _is_missing(page, bands[..., :1])
+    has_alpha = bands.shape[2] > 1 and EXTRASAMPLE.UNSPECIFIED not in page.extrasamples[:1]
+    if not (has_alpha or missing.any()):
+        return np.asarray(colour)
+    alpha = bands[..., 1:2] * (255 / (2**page.bitspersample - 1)) if has_alpha else 255
+    return np.dstack([colour, np.where(missing, 0, alpha).astype(np.uint8)])
+
+
 def _bands(page: Any) -> NDArray[Any]:
     """The samples as (height, width, bands), whether they are interleaved or lie in separate planes."""
     samples = page.asarray(squeeze=False, maxworkers=1)[:, 0]
@@ -74,7 +89,11 @@ def _is_missing(page: Any, colour: NDArray[Any]) -> NDArray[np.bool_]:
     """A mask (h, w, 1) of the pixels that have GDAL's value for no data in every band."""
     if _GDAL_NODATA not in page.tags:
         return np.zeros(1, bool)
-    return np.asarray((colour == float(page.tags.valueof(_GDAL_NODATA))).all(axis=2, keepdims=True))
+    value = float(page.tags.valueof(_GDAL_NODATA))
+    slack = 1e-5 if abs(value) > 1e30 else 0  # the least float is often written with six digits
+    with np.errstate(all="ignore"):
+        same = np.isclose(colour, value, slack, 0, equal_nan=True) if colour.dtype.kind == "f" else colour == value
+    return np.asarray(same.all(axis=2, keepdims=True))
 
 
 def _opaque(pixels: NDArray[Any]) -> float:
