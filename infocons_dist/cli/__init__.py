@@ -4,6 +4,7 @@ import atexit
 import gc
 import io
 import logging
+import os
 import signal
 import sys
 import traceback
@@ -72,7 +73,7 @@ def _run(arguments: list[str]) -> tuple[int, str | None]:
     """The exit code, and the line that explains it."""
     try:
         with stopping_on_signals():
-            return int(app(arguments, prog_name="infocons", standalone_mode=False) or 0), None
+            return _call(arguments), None
     except (KeyboardInterrupt, Terminated) as stop:
         number = signal.Signals(stop.args[0] - 128) if isinstance(stop, Terminated) else signal.SIGINT
         advice = "; the same command resumes the run" if arguments[0] == "find" and _has_out(arguments) else ""
@@ -90,6 +91,18 @@ def _run(arguments: list[str]) -> tuple[int, str | None]:
     except Exception as error:  # Python's own code, 1, would say that the run is finished
         traceback.print_exc()
         return UNFINISHED, f"the command is unfinished, after an unexpected {type(error).__name__}"
+
+
+def _call(arguments: list[str]) -> int:
+    try:
+        code = int(app(arguments, prog_name="infocons", standalone_mode=False) or 0)
+        sys.stdout.flush()
+    except (SystemExit, BrokenPipeError) as error:  # Typer turns a closed pipe into a silent exit with 1
+        if not isinstance(error.__context__ if isinstance(error, SystemExit) else error, BrokenPipeError):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more at exit
+        raise Unfinished("the output was closed before the end") from None
+    return code
 
 
 def _has_out(arguments: Sequence[str]) -> bool:

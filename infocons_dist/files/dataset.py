@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from infocons_dist.arrays import Doubles
+from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location
 from infocons_dist.files.store import Store
 from infocons_dist.search.match import Match
@@ -120,4 +121,9 @@ def read_rows(out: Location, columns: Sequence[str] | None = None) -> Iterator[R
 
 
 def list_parts(store: Store) -> list[str]:
-    return sorted(f"{PARTS}/{file.base_name}" for file in store.files(PARTS) if _PART.fullmatch(file.base_name))
+    """The dataset's parts. Another Parquet file among them is refused, since other readers would count its rows."""
+    names = sorted(file.base_name for file in store.files(PARTS))
+    for name in names:
+        if name.endswith(".parquet") and not name.startswith(".") and not _PART.fullmatch(name):
+            raise InputError(f"{store.location}: no run wrote {PARTS}/{name}, whose rows would count too; move it out")
+    return [f"{PARTS}/{name}" for name in names if _PART.fullmatch(name)]

@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -38,6 +39,21 @@ def has_image_suffix(name: str) -> bool:
 def read_image(path: Location) -> NDArray[Any]:
     """The picture as (h, w) grey or (h, w, c) with c = 2 (grey, alpha), 3 (RGB) or 4 (RGBA)."""
     return decode_image(read_bytes(path), str(path))
+
+
+def read_size(path: Location) -> tuple[int, int]:
+    """The upright picture's width and height. A JPEG or PNG is not decoded."""
+    data = read_bytes(path)
+    with (
+        suppress(Exception),  # `decode_image` names the cause
+        warnings.catch_warnings(action="ignore"),
+        Image.open(io.BytesIO(data), formats=["JPEG", "PNG"]) as image,
+    ):
+        has_exif = image.format != "PNG" or b"eXIf" in data or b"profile type exif" in data  # else Pillow would decode
+        is_turned = has_exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+        return (image.height, image.width) if is_turned else image.size
+    height, width = decode_image(data, str(path)).shape[:2]
+    return width, height
 
 
 def decode_image(data: bytes, name: str) -> NDArray[Any]:

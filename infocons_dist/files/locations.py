@@ -54,6 +54,7 @@ class SentFile:
     path: str  # absolute, since a worker has another current directory
     stamp: str | None = None  # tells it from a later version, and from another node's file
     content: bytes | InputError | None = None  # its bytes, or why they could not be read; None until then
+    target: str | None = None  # where `path` led through links, on the machine that named it
 
     def __fspath__(self) -> str:
         return self.path

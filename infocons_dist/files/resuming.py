@@ -3,7 +3,7 @@
 import os
 import posixpath
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
@@ -27,12 +27,17 @@ class Record(NamedTuple):
         """The folder from which the name was given."""
         return self.source.path.removesuffix(self.name)
 
+    @property
+    def is_named_by_link(self) -> bool:
+        return not self.source.path.endswith(posixpath.normpath(self.name).rpartition("../")[2])
+
 
 @dataclass
 class Plan:
     scenes: dict[str, SceneRef] = field(default_factory=dict)  # all, in the order given, by their names in the dataset
     done: dict[str, str] = field(default_factory=dict)  # the status of each that needs no more work
     changes: dict[str, Row | None] = field(default_factory=dict)  # new values for a scene's rows; None deletes them
+    replaced: list[str] = field(default_factory=list)  # the scenes whose rows go because their files have changed
 
 
 def plan(
@@ -41,11 +46,17 @@ def plan(
     """What a run must do. `scenes` are distinct files, and `folders` where the dataset has been, the present last."""
     stamps = stamps_of(scenes) if records else []
     result, taken, names = Plan(), {record.name for record in records}, dict[int, str]()
+    unpaired, rewritten = {record.name: record for record in records}, {}
     for record, index, has_moved in _pairs(scenes, stamps, records, folders):
-        scene = scenes[index]
+        scene, stamp = scenes[index], stamps[index]
+        del unpaired[record.name]
         is_retried = retry_failed and record.status == "error"
-        if is_retried or (source := _confirmed(record.source, scene, stamps[index])) is None:
+        source = None if is_retried else _confirmed(record.source, scene, stamp)
+        if source is None or (source != record.source and not _written_alike(stamp, record.source.stamp)):
+            rewritten[index] = scene, stamp
+        if source is None:
             result.changes[record.name] = None
+            result.replaced += [record.name] * (record.status != "error")
             continue
         changes: Row = {"scene": _name_after_move(record, scene, taken), "path": scene.path} if has_moved else {}
         if source != record.source:
@@ -53,11 +64,30 @@ def plan(
         if changes:
             result.changes[record.name] = changes
         result.done.setdefault(names.setdefault(index, changes.get("scene", record.name)), record.status)
+    if rewritten:  # a file that was moved over another scene is that scene from now on
+        moved = _renamed(rewritten, _gone(_written_like(rewritten, unpaired.values())))
+        result.changes |= {unpaired.pop(record.name).name: None for record in moved.values()}
     taken -= {name for name, changes in result.changes.items() if changes is None or changes.get("scene", name) != name}
     for index, scene in enumerate(scenes):
-        named = scene.in_full() if index not in names and scene.key in taken else scene  # another file has that name
+        named = scene if index in names else _under_free_name(scene, taken, unpaired, result.changes)
         result.scenes[names.get(index, named.key)] = named
     return result
+
+
+def _under_free_name(
+    scene: SceneRef, taken: Set[str], unpaired: Mapping[str, Record], changes: dict[str, Row | None]
+) -> SceneRef:
+    """The scene, named in full if another file has its name.
+
+    A file that had the name through a link gives it up instead, and takes its own path: that goes into `changes`.
+    """
+    if scene.key not in taken:
+        return scene
+    for named in (scene, scene.in_full()):
+        if (holder := unpaired.get(named.key)) and holder.is_named_by_link and holder.source.path not in taken:
+            changes[holder.name] = {"scene": holder.source.path}
+            break
+    return named
 
 
 def _pairs(
@@ -65,7 +95,7 @@ def _pairs(
 ) -> Iterator[tuple[Record, int, bool]]:
     """Each record that is of one of the scenes, that scene's index, and whether it is no longer where it was."""
     free = set(range(len(scenes)))
-    by_path, rest = {scene.path: index for index, scene in enumerate(scenes)} if records else {}, []
+    by_path, rest = {scene.full_name: index for index, scene in enumerate(scenes)} if records else {}, []
     for record in records:
         if (index := by_path.get(record.source.path)) is None:
             rest.append(record)
@@ -89,15 +119,54 @@ def _pairs(
 def _pairs_by_content(scenes: Stamped, records: Sequence[Record]) -> Iterator[tuple[Record, int, bool]]:
     """The records whose file was copied under the same name, or was moved or renamed."""
     names = {scene.key for scene, _ in scenes.values()}
-    written = {Source.sizes_and_times(stamp) for _, stamp in scenes.values() if stamp}
-    records = [one for one in records if one.name in names or Source.sizes_and_times(one.source.stamp) in written]
-    stamps_there = stamps_of([scene_ref(record.source.path) for record in records])
-    gone = {record for record, stamp in zip(records, stamps_there, strict=True) if stamp is None}
-    pairs = _namesakes(scenes, records, gone)
+    alike = set(_written_like(scenes, records))
+    likely = [record for record in records if record.name in names or record in alike]
+    gone = _gone(likely)
+    pairs = _namesakes(scenes, likely, set(gone))
     paired = set(pairs.values())
     rest = {index: scene for index, scene in scenes.items() if index not in pairs}
-    pairs |= _renamed(rest, [record for record in records if record in gone and record not in paired])
+    pairs |= _renamed(rest, [record for record in gone if record not in paired])
+    pairs |= _moved_with_others(scenes, records, pairs)
     return ((record, index, True) for index, record in pairs.items())
+
+
+def _written_like(scenes: Stamped, records: Iterable[Record]) -> list[Record]:
+    """The records with the size and time of writing of one of the scenes."""
+    written = {Source.sizes_and_times(stamp) for _, stamp in scenes.values() if stamp}
+    return [record for record in records if Source.sizes_and_times(record.source.stamp) in written]
+
+
+def _written_alike(one: Stamp | None, other: Stamp | None) -> bool:
+    return Source.sizes_and_times(one) == Source.sizes_and_times(other)
+
+
+def _gone(records: Sequence[Record]) -> list[Record]:
+    stamps = stamps_of([scene_ref(record.source.path) for record in records])
+    return [record for record, stamp in zip(records, stamps, strict=True) if stamp is None]
+
+
+def _moved_with_others(scenes: Stamped, records: Sequence[Record], pairs: Mapping[int, Record]) -> dict[int, Record]:
+    """For each further scene, a record whose folder is gone and that would be there had it moved as `pairs` did."""
+    if not pairs or len(pairs) == len(scenes):
+        return {}
+    moves = dict(_differing_starts(record.source.path, scenes[index][0].path) for index, record in pairs.items())
+    free = {scene.path: index for index, (scene, _) in scenes.items() if index not in pairs}
+    paired, found = set(pairs.values()), {}
+    for record in records:
+        path = Path(record.source.path)
+        places = (str(moves[old] / path.relative_to(old)) for old in path.parents if old in moves)
+        place = next((place for place in places if place in free), None)
+        if place and record not in paired and not path.parent.exists():
+            found[free.pop(place)] = record
+    return found
+
+
+def _differing_starts(old: str, new: str) -> tuple[Path, Path]:
+    """The two paths without the ending that they share."""
+    one, other = Path(old), Path(new)
+    while one.name and one.name == other.name:
+        one, other = one.parent, other.parent
+    return one, other
 
 
 def _namesakes(scenes: Stamped, records: Sequence[Record], gone: Set[Record]) -> dict[int, Record]:
@@ -141,7 +210,7 @@ def _confirmed(then: Source, scene: SceneRef, stamp: Stamp | None) -> Source | N
         return then
     if then.stamp is None:
         return None
-    if not then.digest and Source.sizes_and_times(then.stamp) == Source.sizes_and_times(stamp):
+    if not then.digest and _written_alike(then.stamp, stamp):
         return then._replace(stamp=stamp)
     now = scene.loaded().source
     return then if now.digest is None else now if now.digest == _digest_of(then) else None
@@ -155,7 +224,7 @@ def _digest_of(then: Source) -> str | None:
 
 
 def _name_after_move(record: Record, scene: SceneRef, taken: set[str]) -> str:
-    if record.name == scene.key or scene.path.endswith(f"/{record.name}"):
+    if record.name == scene.key or scene.full_name.endswith(f"/{record.name}"):
         return record.name
     return scene.path if scene.key in taken else scene.key
 

@@ -90,10 +90,14 @@ class Run:
         be done, and none twice.
         """
         records = {part: self._records_in(part) for part in self._store.patiently(list_parts, self._store)}
+        _check_each_scene_once(records, self._store.location)
         planned = plan(scenes, [record for some in records.values() for record in some], self._folders, retry_failed)
         for part, some in records.items():
             if any(record.name in planned.changes for record in some):
                 self._change(part, planned.changes)
+        if planned.replaced:
+            others = f", as are those of {len(planned.replaced) - 1:,} more" * (len(planned.replaced) > 1)
+            log.warning("%s is not the file that was searched, so its rows are replaced%s", planned.replaced[0], others)
         return planned
 
     def add(self, rows: Sequence[Row]) -> None:
@@ -225,6 +229,14 @@ class Run:
         self._store.patiently(attempt)
 
 
+def _check_each_scene_once(records: Mapping[str, Sequence[Record]], place: str) -> None:
+    parts: dict[str, str] = {}
+    for part, some in records.items():
+        for record in some:
+            if (first := parts.setdefault(record.name, part)) != part:
+                raise InputError(f"{place}: {record.name} is in both {first} and {part}; remove one, then resume")
+
+
 def _parse_record(data: bytes, place: str) -> dict[str, Any]:
     try:
         record = json.loads(data)
@@ -252,7 +264,12 @@ def _differences(then: Any, now: Any, name: str) -> Iterator[str]:
     if isinstance(then, dict) and isinstance(now, dict):
         for key in then | now:
             yield from _differences(then.get(key), now.get(key), key if name == "settings" else f"{name} {key}")
-    elif then != now:
+    elif name.endswith(" cameras") and isinstance(then, list) and isinstance(now, list) and len(then) == len(now):
+        for one, other in zip(then, now, strict=True):
+            yield from _differences(one, other, name)
+    elif then != now and not (
+        then is None and name.endswith(("camera size", "cameras size"))
+    ):  # 0.1.0 read fewer sizes
         yield f"{name} ({_brief(then)} then, {_brief(now)} now)"
 
 

@@ -56,7 +56,12 @@ class SceneRef(ABC):
     @property
     @abstractmethod
     def path(self) -> str:
-        """A name that leads to the scene from any folder, as a dataset holds it."""
+        """A name that leads to the scene from any folder and through no link, as a dataset holds it."""
+
+    @property
+    @abstractmethod
+    def full_name(self) -> str:
+        """The name from the root, with its links. It costs less than `path`."""
 
     @property
     @abstractmethod
@@ -75,7 +80,7 @@ class SceneRef(ABC):
 
     @abstractmethod
     def in_full(self) -> "SceneRef":
-        """The same scene, with `path` for its name."""
+        """The same scene, with `full_name` for its name."""
 
     @abstractmethod
     def loaded(self, patience: float | None = None) -> "SceneRef":
@@ -115,6 +120,10 @@ class FileScene(SceneRef):
 
     @property
     def path(self) -> str:
+        return as_text(_target(self.views[0]))
+
+    @property
+    def full_name(self) -> str:
         return as_text(_absolute(self.views[0]))
 
     @property
@@ -205,6 +214,14 @@ def _absolute(file: str | SentFile) -> str:
     return str(Path(name).absolute()) if ".." in name else os.path.abspath(name)  # noqa: PTH100 (it is faster)
 
 
+def _target(file: str | SentFile) -> str:
+    """The path without links, which still leads to the file when a link is pointed elsewhere."""
+    if isinstance(file, SentFile) and file.target:
+        return file.target
+    name = os.fspath(file)
+    return name if is_remote(name) or "\0" in name else os.path.realpath(name)
+
+
 def _identity(file: str) -> Hashable:
     if uri := parse_uri(file):
         return uri.scheme, uri.endpoint, uri.path
@@ -224,21 +241,21 @@ def _sent(name: str, with_content: bool) -> str | SentFile:
     if is_remote(name):
         return name
     stamp = None if with_content else _local_stamp(name)
-    return SentFile(name, _absolute(name), stamp) if stamp else _loaded(name, None)
+    return SentFile(name, _absolute(name), stamp, target=_target(name)) if stamp else _loaded(name, None)
 
 
 def _loaded(file: str | SentFile, patience: float | None) -> SentFile:
     if isinstance(file, SentFile) and file.content is not None:
         return file
-    name, path = str(file), _absolute(file)
+    name, path, target = str(file), _absolute(file), _target(file)
     try:
         # The stamp comes first: if the file changes in between, the next run finds it out of date.
         stamp = _remote_stamps([path], patience)[path] if is_remote(path) else _local_stamp(path)
-        return SentFile(name, path, stamp, read_bytes(file, patience))
+        return SentFile(name, path, stamp, read_bytes(file, patience), target)
     except InputError as error:
         if is_remote(path) and not is_of_one_file(error):
             raise Unfinished(error) from None
-        return SentFile(name, path, content=error)
+        return SentFile(name, path, content=error, target=target)
 
 
 def _local_stamp(path: str) -> Stamp | None:

@@ -12,6 +12,8 @@ from itertools import takewhile
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
+from PIL import Image
+
 from infocons_dist.errors import InputError
 from infocons_dist.files.features import FEATURE_SUFFIXES
 from infocons_dist.files.images import IMAGE_SUFFIXES
@@ -23,6 +25,11 @@ from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, columns_in, r
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
 OVERLAY_MARK = ".found"  # a.png is drawn as a.png.found.jpg
 _OVERLAY = re.compile(rf"[^/]\.[^./]+{re.escape(OVERLAY_MARK)}(-\d+)?\.(jpg|png)$")
+_PLOT = re.compile(
+    r"(^|/)(precision-recall|confusion|errors-against-complexity|ranking|noise|speedup(-replay)?"
+    r"|[^/]+\.(autocorrelation|ambiguity))(-\d+)?\.png$"
+)
+_PLOT_DPI = 110
 _HEADINGS = {"scene": SCENE_HEADINGS}
 
 
@@ -61,7 +68,7 @@ def list_scenes(sources: Location | Iterable[Location], types: Sequence[FileType
         for file in files:
             scenes.setdefault(file if is_remote(file) else posixpath.normpath(posixpath.join(here, file)), file)
         others.update(rest)
-    listed = _without_overlays(scenes.values())
+    listed = _without_own_pictures(scenes.values())
     return SceneList(listed, len(others) + len(scenes) - len(listed))
 
 
@@ -88,15 +95,26 @@ def _expand(source: str, types: Sequence[FileType]) -> tuple[list[str], list[str
         source = str(uri or Path(source))
         return (_listed_in(source, types) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
     shown = [file for file in files if not posixpath.basename(file).startswith(".")]  # macOS leaves ._photo.jpg
-    shown = _without_overlays(shown)
+    shown = _without_own_pictures(shown)
     wanted = next(filter(None, ([file for file in shown if file.lower().endswith(one.suffixes)] for one in types)), [])
     ordered = sorted(wanted, key=_natural_order)
     return [str(uri._replace(path=file)) for file in ordered] if uri else ordered, list(files.difference(wanted))
 
 
-def _without_overlays(files: Collection[str]) -> list[str]:
-    """The files that `--draw` did not write; all if there are no others, since those must then be meant."""
-    return [file for file in files if not _OVERLAY.search(file)] or list(files)
+def _without_own_pictures(files: Collection[str]) -> list[str]:
+    """The files that `--draw` and `--plots` did not write; all if there are no others, which must then be meant."""
+    return [file for file in files if not (_OVERLAY.search(file) or _is_plot(file))] or list(files)
+
+
+def _is_plot(file: str) -> bool:
+    """Whether a file has a plot's name and header. The name alone, such as noise.png, could be a scene's."""
+    if not (file.endswith(".png") and _PLOT.search(file)):
+        return False
+    try:
+        with Image.open(file, formats=["PNG"]) as image:
+            return "Matplotlib" in image.info.get("Software", "") and round(image.info["dpi"][0]) == _PLOT_DPI
+    except (OSError, KeyError, ValueError, Image.DecompressionBombError):
+        return False
 
 
 def _files_in(source: str) -> set[str] | None:
@@ -124,7 +142,7 @@ def _walk(folder: str, parents: frozenset[Path] = frozenset()) -> Iterator[str]:
         return
     with named_errors(folder), os.scandir(folder) as entries:
         for entry in entries:
-            if not entry.is_dir():
+            if not (Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()):  # the latter raises on a loop
                 yield entry.path.removeprefix("./")
             elif not entry.name.startswith("."):
                 yield from _walk(entry.path, parents | {real})

@@ -14,6 +14,7 @@ from infocons_dist.files.locations import Location, read_bytes
 SEPARATORS = ",;\t|"
 ROWS_TO_HEADER = 20
 SCENE_HEADINGS = ("scene", "path", "imagepath", "filepath", "uri", "filename", "file", "image", "imagename")
+_IN_PIXELS = re.compile(r"(?i)[ _(\[](px|pixels?)[)\]]?$")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(,\d{3})+")
 
 Headings = Mapping[str, Collection[str]]  # for each column, what it may be called, best first
@@ -25,8 +26,13 @@ class TextRow(NamedTuple):
 
 
 def read_text(location: Location) -> str:
+    if (data := read_bytes(location)).startswith(b"PK\3\4"):
+        raise InputError(
+            f"{location}: it is a ZIP archive, as .xlsx and .npz files are, and not text; "
+            "save a spreadsheet as 'CSV UTF-8', and arrays as JSON"
+        )
     try:
-        text = read_bytes(location).decode("utf-8-sig")
+        text = data.decode("utf-8-sig")
     except UnicodeDecodeError:
         text = "\0"
     if "\0" in text:
@@ -52,8 +58,8 @@ def plain_name(name: str) -> str:
 
 
 def columns_in(header: list[str], headings: Headings) -> dict[str, int]:
-    """Where each column stands in `header`. Case, spaces and punctuation do not count."""
-    plain = list(map(plain_name, header))
+    """Where each column stands in `header`. Case, spaces, punctuation and a final (px) do not count."""
+    plain = [plain_name(_IN_PIXELS.sub("", heading)) for heading in header]
     found = {column: [plain.index(name) for name in names if name in plain] for column, names in headings.items()}
     return {column: places[0] for column, places in found.items() if places}
 

@@ -5,7 +5,7 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
@@ -15,12 +15,12 @@ from infocons_dist.files.annotations.from_json import parse_json_truth
 from infocons_dist.files.annotations.from_table import parse_table_truth
 from infocons_dist.files.annotations.from_xml import parse_xml_truth
 from infocons_dist.files.annotations.labelled import POSE_COLUMNS as POSE_COLUMNS
-from infocons_dist.files.annotations.labelled import Annotations, box_from_corner, is_rigid
+from infocons_dist.files.annotations.labelled import Annotations, ImageSize, box_from_corner, is_rigid
 from infocons_dist.files.annotations.labelled import Labelled as Labelled
 from infocons_dist.files.annotations.yolo import Classes, is_yolo, parse_classes, parse_yolo
 from infocons_dist.files.features import has_feature_suffix, parse_object
-from infocons_dist.files.images import has_image_suffix, read_image
-from infocons_dist.files.locations import Location, name_of, parse_uri
+from infocons_dist.files.images import has_image_suffix, read_size
+from infocons_dist.files.locations import Location, is_remote, name_of, parse_uri
 from infocons_dist.files.tables import read_text
 
 log = logging.getLogger(__name__)
@@ -35,6 +35,7 @@ class GroundTruth:
     names_empty_scenes: bool  # if not, a scene that is not named holds no object
     in_fractions: bool = False  # YOLO's boxes, which `for_scenes` turns into pixels
     other_names: Mapping[str, str] = field(default_factory=dict)  # tried for a name that fits no scene
+    sizes: Mapping[str, ImageSize] = field(default_factory=dict)  # of the images that were labelled, by name
 
     @property
     def has_boxes(self) -> bool:
@@ -45,21 +46,54 @@ class GroundTruth:
         return all(is_rigid(one.pose) for some in self.objects.values() for one in some)
 
     def for_scenes(
-        self, scenes: Collection[str], names: Mapping[str, str] | None = None, unreadable: Collection[str] = ()
+        self,
+        scenes: Collection[str],
+        names: Mapping[str, str] | None = None,
+        unreadable: Collection[str] = (),
+        paths: Mapping[str, str] | None = None,
     ) -> dict[str, list[Labelled]]:
         """The objects in each of `scenes` that this truth covers. `names` saves a second `names_of`.
 
-        Boxes in fractions need the image's size, so objects in `unreadable` scenes get none.
+        Boxes in fractions need the image's size, so objects in `unreadable` scenes get none. `paths` says where
+        scenes are, if their names may not lead to them.
         """
         if not (names := names or self.names_of(scenes)):
             example = f"it has {next(iter(self.objects))!r}, they {next(iter(scenes), None)!r}"
-            raise InputError(f"{self.name}: it names none of the scenes; {example}")
+            is_folder = {_parts(name)[0][-1] for name in self.objects} & {_parts(one)[0][-1] for one in scenes}
+            advice = "; the folders differ, so rename one or take it out of the truth" if is_folder else ""
+            raise InputError(f"{self.name}: it names none of the scenes; {example}{advice}")
         covered = (scene for scene in scenes if scene in names or not self.names_empty_scenes)
         objects = {scene: self.objects[names[scene]] if scene in names else [] for scene in covered}
+        files = {scene: (paths or {}).get(scene, scene) for scene in names if scene not in unreadable}
+        self._check_sizes(names, files)
         if not self.in_fractions:
             return objects
         with naming(f"{self.name}: its boxes need each image's size"):
-            return {scene: _in_pixels(some, None if scene in unreadable else scene) for scene, some in objects.items()}
+            return {scene: _in_pixels(some, scene, files.get(scene)) for scene, some in objects.items()}
+
+    def _check_sizes(self, names: Mapping[str, str], files: Mapping[str, str]) -> None:
+        """Raises InputError if boxes were drawn on an image of another size. Of those on a store, one is read."""
+        sized = [scene for scene in files if names[scene] in self.sizes and self.objects[names[scene]]]
+        remote = [scene for scene in sized if is_remote(files[scene])]
+        for scene in [scene for scene in sized if not is_remote(files[scene])] + remote[:1]:
+            try:
+                width, height = _size_of(scene, files[scene])
+            except InputError:
+                continue  # boxes in pixels need no image
+            if (width, height) != (size := self.sizes[names[scene]]):
+                raise InputError(
+                    f"{self.name}: {names[scene]!r} was labelled at {size.width}x{size.height}, "
+                    f"but {scene} is {width}x{height}; search the images that were labelled, or convert the truth"
+                )
+
+    def superseded(self, paths: Mapping[str, str]) -> set[str]:
+        """The scenes whose files, at `paths`, are gone, and that share their name here with one that exists."""
+        fitting = [found for _, found in self._candidates(paths)]
+        gone: set[str] = set()
+        for found in (found for found in fitting if len(found) > 1):
+            if len(missing := [scene for scene in found if kind_of(paths[scene]) != "File"]) == len(found) - 1:
+                gone.update(missing)
+        return gone - {found[0] for found in fitting if len(found) == 1}
 
     def names_of(self, scenes: Iterable[str]) -> dict[str, str]:
         """What the file calls each scene that it names.
@@ -67,27 +101,31 @@ class GroundTruth:
         A name stands for the scene whose path ends with it, or with which it ends. The image's suffix counts only
         where it alone tells scenes apart.
         """
+        names: dict[str, str] = {}
+        for name, (meant, *others) in self._candidates(scenes):
+            if others:
+                raise InputError(f"{self.name}: {name!r} could be {meant} or {others[0]}; name its folder too")
+            if names.setdefault(meant, name) != name:
+                raise InputError(f"{self.name}: both {names[meant]!r} and {name!r} could mean the scene {meant}")
+        return names
+
+    def _candidates(self, scenes: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+        """Each name that fits any scenes, with those."""
         by_end = defaultdict(list)  # under each ending of the path, and under the whole of it
         for scene in scenes:
             parts = _parts(scene)[0]
             for key in [*(parts[start:] for start in range(len(parts))), (_WHOLE, *parts)]:
                 by_end[key].append(scene)
-        names: dict[str, str] = {}
         for name in self.objects:
-            meant = self._scene_named(name, by_end) or self._scene_named(self.other_names.get(name, name), by_end)
-            if meant and names.setdefault(meant, name) != name:
-                raise InputError(f"{self.name}: both {names[meant]!r} and {name!r} could mean the scene {meant}")
-        return names
+            if found := _scenes_named(name, by_end) or _scenes_named(self.other_names.get(name, name), by_end):
+                yield name, found
 
-    def _scene_named(self, name: str, by_end: Mapping[tuple[str, ...], list[str]]) -> str | None:
-        parts, suffix = _parts(name)
-        keys = [(_WHOLE, *parts), parts, *((_WHOLE, *parts[start:]) for start in range(1, len(parts)))]
-        found = next((by_end[key] for key in keys if key in by_end), [])
-        if len(found) > 1:
-            found = [scene for scene in found if _parts(scene)[1] == suffix] or found
-        if len(found) > 1:
-            raise InputError(f"{self.name}: {name!r} could be {found[0]} or {found[1]}; name its folder too")
-        return found[0] if found else None
+
+def _scenes_named(name: str, by_end: Mapping[tuple[str, ...], list[str]]) -> list[str]:
+    parts, suffix = _parts(name)
+    keys = [(_WHOLE, *parts), parts, *((_WHOLE, *parts[start:]) for start in range(1, len(parts)))]
+    found = next((by_end[key] for key in keys if key in by_end), [])
+    return ([scene for scene in found if _parts(scene)[1] == suffix] or found) if len(found) > 1 else found
 
 
 def read_truth(path: Location) -> GroundTruth:
@@ -108,11 +146,11 @@ def read_truth(path: Location) -> GroundTruth:
         return replace(_from_folder(name, {stem_of(name): name}), names_empty_scenes=True)
     else:
         annotations = parse_table_truth(text, name)
-    objects = _gathered(annotations, name)
+    objects, sizes = _gathered(annotations, name)
     boxes = [labelled.box for listed in objects.values() for labelled in listed if labelled.box]
     if boxes and max(map(max, boxes)) <= 1:
         raise InputError(f"{name}: its boxes are fractions of the image; give them in pixels")
-    return GroundTruth(name, objects, suffix in ("json", "xml"))
+    return GroundTruth(name, objects, suffix in ("json", "xml"), sizes=sizes)
 
 
 def _from_folder(name: str, files: Mapping[str, str], classes: Classes | None = None) -> GroundTruth:
@@ -121,12 +159,8 @@ def _from_folder(name: str, files: Mapping[str, str], classes: Classes | None = 
         return _from_xml_files(name, files)
     if files and not classes:
         classes = classes_near(next(iter(files.values())))
-    annotations = (
-        (scene, one)
-        for scene, file in files.items()
-        for one in [None, *parse_yolo(read_text(file), file, classes or Classes({}))]
-    )
-    return GroundTruth(name, _gathered(annotations, name), False, in_fractions=True)
+    objects, _ = _gathered(parse_yolo(files, classes or Classes({})), name)
+    return GroundTruth(name, objects, False, in_fractions=True)
 
 
 def _from_xml_files(name: str, files: Mapping[str, str]) -> GroundTruth:
@@ -140,14 +174,18 @@ def _from_xml_files(name: str, files: Mapping[str, str]) -> GroundTruth:
         annotations.append(found)
     uses = Counter(_parts(one)[0] for one in [*files, *inner_names.values()])
     others = {scene: inner for scene, inner in inner_names.items() if uses[_parts(inner)[0]] == 1}
-    return GroundTruth(name, _gathered(chain.from_iterable(annotations), name), False, other_names=others)
+    objects, sizes = _gathered(chain.from_iterable(annotations), name)
+    return GroundTruth(name, objects, False, other_names=others, sizes=sizes)
 
 
-def _gathered(annotations: Annotations, name: str) -> dict[str, list[Labelled]]:
+def _gathered(annotations: Annotations, name: str) -> tuple[dict[str, list[Labelled]], dict[str, ImageSize]]:
     objects: dict[str, list[Labelled]] = {}
-    without_area = []
+    sizes, without_area = {}, []
     for scene, one in annotations:
         listed = objects.setdefault(scene, [])
+        if isinstance(one, ImageSize):
+            sizes[scene] = one
+            continue
         if one and one.box and (one.box[0] == one.box[2] or one.box[1] == one.box[3]):
             without_area.append(scene)
             one = replace(one, box=None) if is_rigid(one.pose) else None
@@ -159,14 +197,19 @@ def _gathered(annotations: Annotations, name: str) -> dict[str, list[Labelled]]:
         )
     if not any(objects.values()):
         raise InputError(f"{name}: it holds no labelled boxes or poses")
-    return objects
+    return objects, sizes
 
 
-def _in_pixels(objects: list[Labelled], scene: str | None) -> list[Labelled]:
-    """The objects with their boxes scaled from fractions to the image `scene`; without one, with no boxes."""
-    if scene is None or not objects:
+def _size_of(scene: str, path: str) -> tuple[int, int]:
+    """The size of the image at `path` or, if it has moved from there, of the one that its name leads to."""
+    return read_size(path if path == scene or is_remote(path) or kind_of(path) == "File" else scene)
+
+
+def _in_pixels(objects: list[Labelled], scene: str, path: str | None) -> list[Labelled]:
+    """The objects with their boxes scaled from fractions to the scene's image; without a `path`, with no boxes."""
+    if path is None or not objects:
         return [replace(one, box=None) for one in objects]
-    scales = read_image(scene).shape[1::-1] * 2
+    scales = _size_of(scene, path) * 2
     sides = ([side * scale for side, scale in zip(one.box or (), scales, strict=True)] for one in objects)
     return [replace(one, box=box_from_corner(*box)) for one, box in zip(objects, sides, strict=True)]
 

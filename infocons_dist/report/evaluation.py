@@ -163,14 +163,18 @@ def evaluate(
     if not tolerance > 0:
         raise InputError(f"tolerance must be above 0, not {tolerance:g}")
     truth = truth if isinstance(truth, GroundTruth) else read_truth(truth)
-    matches, failed = _matches_by_scene(run)
+    matches, failed, paths = _matches_by_scene(run)
+    if old := truth.superseded(paths):
+        log.warning("left out scenes that are gone, for others of the same name: %d, such as %s", len(old), min(old))
+        matches = {scene: rows for scene, rows in matches.items() if scene not in old}
     found_labels = {match["label"] for rows in matches.values() for match in rows}
     models = list(models)
     comparison = _by_pose(matches, models, tolerance) if truth.has_rigid_poses else ByBox(overlap)
     if not (truth.has_rigid_poses or truth.has_boxes):
         raise InputError(f"{truth.name}: give every object a box, or every object a pose")
     names = truth.names_of(matches)
-    objects = relabelled(truth.for_scenes(matches, names, failed), found_labels | {model.label for model in models})
+    labels = found_labels | {model.label for model in models}
+    objects = relabelled(truth.for_scenes(matches, names, failed, paths), labels)
     pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], comparison)]
     true = [pair.true for pair in pairs if pair.true]
     if not true:
@@ -200,12 +204,16 @@ def _by_pose(matches: Mapping[str, list[Row]], models: Sequence[Any], tolerance:
     return ByPose(solids, tolerance)
 
 
-def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str]]:
+def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str], dict[str, str]]:
+    """Each scene's matches, the scenes that failed, and each scene's path."""
     matches: dict[str, list[Row]] = {}
-    failed = set()
+    failed, paths = set(), {}
     for row in read_rows(run, _COLUMNS):
         if "left" not in row:
             raise InputError(f"{run}: its rows have no boxes, so it is not the dataset of a search in images")
+        if row["scene"] in matches and row["rank"] in (None, 1):
+            raise InputError(f"{run}: it holds {row['scene']} twice; remove the part that was copied into it")
+        paths[row["scene"]] = row.get("path") or row["scene"]
         listed = matches.setdefault(row["scene"], [])
         if row["status"] == "match":
             listed.append(row)
@@ -213,7 +221,7 @@ def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str]]:
             failed.add(row["scene"])
     if not matches:
         raise InputError(f"{run}: it holds no results; give the folder that a run had as its out")
-    return matches, failed
+    return matches, failed, paths
 
 
 def _complexities(models: Sequence[Any], objects: Sequence[Labelled]) -> dict[str, float]:

@@ -199,3 +199,58 @@ def test_each_row_says_which_version_and_vector_width_made_it(monkeypatch):
     searched()
     made_by = {row["scene"]: (row["version"] == "0.1.0", row["vector_width"]) for row in read_rows("run")}
     assert made_by == dict(zip(NAMES, [(True, None), (False, "16"), (False, "32")], strict=True))
+
+
+def test_a_file_that_is_moved_over_another_scene_is_there_once():
+    searched()
+    Path(NAMES[2]).rename("scenes/003.png")
+    Path(NAMES[1]).rename(NAMES[2])
+    assert [searched(), searched()] == [2, 0]
+    assert spots_in() == {NAMES[0]: 0, NAMES[2]: 1, "scenes/003.png": 2}
+    Path("scenes/003.png").replace(NAMES[0])
+    assert searched() == 1 and spots_in() == {NAMES[0]: 2, NAMES[2]: 1}
+
+
+def test_a_file_that_changed_while_its_folder_was_renamed_replaces_its_rows_but_a_deleted_one_stays(caplog):
+    searched()
+    Path("scenes").rename("t")
+    redraw("t/001.png", spots=2)
+    Path("t/002.png").unlink()
+    assert searched("t") == 1 and spots_in() == {"t/000.png": 0, "t/001.png": 2, NAMES[2]: 2}
+    assert "scenes/001.png is not the file that was searched, so its rows are replaced" in caplog.text
+
+
+@pytest.mark.parametrize(("link", "target"), [("latest", "day{}"), ("latest.png", "day{}/a.png")])
+def test_a_link_that_is_pointed_elsewhere_loses_no_rows(link, target):
+    for day in range(3):
+        Path(f"day{day}").mkdir()
+        redraw(f"day{day}/a.png", spots=day)
+        Path(link).unlink(missing_ok=True)
+        Path(link).symlink_to(target.format(day))
+        assert [searched(link), searched(link)] == [1, 0]
+    earlier = {str(Path(f"day{day}/a.png").resolve()): day for day in range(2)}
+    assert spots_in() == earlier | {"latest/a.png" if link == "latest" else link: 2}
+    assert searched("day0") == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "cause"), [("copy", "no run wrote matches/copy"), (f"part-9-{'0' * 32}", "is in both|twice")]
+)
+def test_a_copied_part_is_refused(name, cause):
+    searched()
+    shutil.copy(max(Path("run/matches").iterdir()), f"run/matches/{name}.parquet")
+    Path("truth.csv").write_text("000.png;1;1;9;9;spot")
+    for call in (searched, lambda: ic.evaluate("run", "truth.csv")):
+        with pytest.raises(ic.InputError, match=cause):
+            call()
+
+
+def test_evaluate_prefers_the_scene_that_exists_and_finds_it_from_any_folder(tmp_path, monkeypatch):
+    searched(NAMES[1:2])
+    shutil.rmtree("scenes")
+    Path("t").mkdir()
+    redraw("t/001.png", spots=2)
+    searched("t")
+    monkeypatch.chdir(tmp_path)
+    Path("001.txt").write_text("0 0.5 0.5 0.1 0.1")
+    assert {pair.scene for pair in ic.evaluate("project/run", "001.txt").pairs} == {"t/001.png"}

@@ -196,3 +196,15 @@ def test_a_sweep_resumes_after_a_full_disk_and_after_kills(tmp_path):
     assert 0 < len(results(out)) < len(results(tmp_path / "undisturbed"))
     ic.Cluster(0).sweep(SpotFinder(), tmp_path / "scenes", out)
     assert results(out) == results(tmp_path / "undisturbed")
+
+
+def test_a_camera_whose_size_was_not_recorded_is_the_same_camera(tmp_path):
+    def begin(size, out):
+        settings = {"space": {"camera": {"size": size, "cameras": [{"size": size}]}}}
+        with Run(tmp_path / out, settings, {"scene": "string"}):
+            pass
+
+    for size, out in [(None, "old"), ([640, 480], "old"), ([640, 480], "new")]:
+        begin(size, out)
+    with pytest.raises(ic.InputError, match="camera size"):
+        begin([320, 240], "new")

@@ -137,3 +137,17 @@ def test_views_pair_up_in_order():
         list_views(["day", "day/late"], (IMAGES,), 2)
     with pytest.raises(InputError, match="2 cameras need 2 sources"):
         list_views("day", (IMAGES,), 2)
+
+
+def test_plots_are_passed_over_but_not_a_scene_of_the_same_name():
+    from infocons_dist.report.figures import new_figure, save_figure
+
+    for name in ("confusion", "flag.autocorrelation-2", "speedup-replay"):
+        save_figure(new_figure(1, 1), Path(f"day/{name}.png"))
+    new_figure(1, 1).savefig("day/noise.png", dpi=100)
+    assert list_scenes("day").scenes == [*PICTURES, "day/noise.png"]
+
+
+def test_a_looping_link_is_a_scene_that_will_fail():
+    Path("day/loop.png").symlink_to("loop.png")
+    assert list_scenes("day").scenes == [*PICTURES, "day/loop.png"]

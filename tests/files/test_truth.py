@@ -267,3 +267,65 @@ def test_bad_folders(tmp_path, files, cause):
     write(tmp_path, files)
     with pytest.raises(InputError, match=cause):
         read_truth(tmp_path).for_scenes([str(tmp_path / "a.png")])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "image,label,width,height,x,y,w,h\na.png,14,640,480,10,20,31,31",
+        "image,label,w,h,x,y,width,height\na.png,14,640,480,10,20,31,31",
+        "Image,Class,Left (px),Top [px],right_px,Bottom (pixels)\na.png,14,9.5,19.5,40.5,50.5",
+    ],
+)
+def test_the_images_size_and_units_among_the_headings(read, text):
+    assert read(text).objects == {"a.png": [STOP]}
+
+
+@pytest.mark.parametrize("keypoints", [".5 .5 2 .45 .45 2", ".5 .5 1", ".5 .5 2 0 0 0"])
+def test_yolo_keypoints_are_no_polygon(read, keypoints):
+    (one,) = read(f"0 .5 .5 .2 .4 {keypoints}", "a.txt").objects["a"]
+    assert one.box == pytest.approx((0.4, 0.3, 0.6, 0.7))
+
+
+@pytest.mark.parametrize(("shape", "box"), [("kpt_shape: [2, 2]", (0.4, 0.3, 0.6, 0.7)), ("", (0.2, 0.4, 0.55, 0.6))])
+def test_yolo_keypoints_without_visibility_need_the_yaml(read, shape, box):
+    with pytest.raises(InputError, match=r"line 1: it could be a polygon, or a box with keypoints"):
+        read("0 .5 .5 .2 .4 .45 .45 .55 .6", "a.txt")
+    assert read(f"names: [a]\n{shape}", "data.yaml").objects["a"][0].box == pytest.approx(box)
+
+
+def test_cocos_ids_and_cvats_rotation(read):
+    turned = {"image_id": "8", "category_id": "2", "bbox": [95, 5, 31, 21], "attributes": {"rotation": 90.0}}
+    (one,) = read(json.dumps(COCO | {"annotations": [turned]}), "a.json").objects["b.png"]
+    assert one.box == pytest.approx(YIELD.box)
+    with pytest.raises(InputError, match=r"both 'a.png' and 'c.png' have the id 7"):
+        read(json.dumps(COCO | {"images": [*COCO["images"], {"id": 7, "file_name": "c.png"}]}), "a.json")
+
+
+SIZED = {
+    "voc.xml": "<annotation><filename>a.png</filename><size><width>64</width><height>60</height></size><object><name>14"
+    "</name><bndbox><xmin>11</xmin><ymin>21</ymin><xmax>41</xmax><ymax>51</ymax></bndbox></object></annotation>",
+    "cvat.xml": '<annotations><image name="a.png" width="64" height="60">'
+    '<box label="14" xtl="10" ytl="20" xbr="41" ybr="51"/></image></annotations>',
+    "coco.json": json.dumps(COCO).replace('"id": 7', '"width": 64, "height": 60, "id": 7'),
+}
+
+
+@pytest.mark.parametrize("suffix", ["png", "jpg", "tif"])
+@pytest.mark.parametrize("name", SIZED)
+def test_an_image_of_another_size_than_was_labelled_is_refused(read, tmp_path, name, suffix):
+    truth, scene, turned = read(SIZED[name], name), str(tmp_path / f"a.{suffix}"), Image.Exif()
+    turned[274] = 6
+    assert truth.for_scenes([scene]) == {scene: [STOP]}
+    Image.new("L", (60, 64)).save(scene, exif=turned)
+    assert truth.for_scenes([scene]) == {scene: [STOP]}
+    Image.new("L", (32, 30)).save(scene)
+    with pytest.raises(InputError, match=r"labelled at 64x60, but .* is 32x30"):
+        truth.for_scenes([scene])
+
+
+def test_messages_name_a_workbook_and_another_folder(read):
+    with pytest.raises(InputError, match=r"ZIP archive, as \.xlsx"):
+        read("PK\3\4\0", "a.xlsx")
+    with pytest.raises(InputError, match="the folders differ"):
+        read("images\\a.png;10;20;40;50;14").for_scenes(["scenes/a.png"])

@@ -1,4 +1,7 @@
 import json
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -132,3 +135,13 @@ def test_command_prints_tables_and_writes_plots(folder, tmp_path, capsys):
     assert "1 scene failed" in err
     plots = {path.stem for path in (tmp_path / "plots").iterdir()}
     assert plots == {"precision-recall", "confusion", "errors-against-complexity"}
+
+
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_a_closed_pipe_gets_a_line_and_the_code_of_an_unfinished_run(folder, options):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = [sys.executable, "-m", "infocons_dist", "evaluate", folder / "run", "--truth", folder / "truth.csv"]
+    ended = subprocess.run([*command, *options], stdout=writer, stderr=subprocess.PIPE, text=True, check=False)
+    os.close(writer)
+    assert ended.returncode == 3 and ended.stderr.endswith("the output was closed before the end\n")

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.annotations.labelled import RIGID_COLUMNS, Annotations, Labelled, box_from_corner, sides_around
+from infocons_dist.files.annotations.labelled import (
+    RIGID_COLUMNS,
+    Annotations,
+    Labelled,
+    box_from_corner,
+    sides_after_turn,
+    sides_around,
+    size_in,
+)
 
 _LEAST_VISIBLE = 0.1  # BOP ignores an object of which less can be seen
 
@@ -24,12 +32,11 @@ def parse_json_truth(text: str, name: str, bop_info: Mapping[str, Any]) -> Annot
                 details: Iterable[Any] = chain(bop_info.get(key, []), repeat({}))
                 yield from ((key.zfill(6), one) for one in [None, *map(_bop_object, objects, details)])
             return
-        scenes = {image["id"]: _name(image, "file_name") for image in data["images"]}
-        labels = {category["id"]: _name(category, "name") for category in data["categories"]}
-        yield from ((scene, None) for scene in scenes.values())
+        scenes, labels = _names_by_id(data["images"], "file_name"), _names_by_id(data["categories"], "name")
+        yield from ((scenes[_id(image["id"])], size_in(image)) for image in data["images"])
         for number, annotation in enumerate(data["annotations"], 1):
             where = f"annotation {number}"
-            yield scenes[annotation["image_id"]], _coco_object(annotation, labels[annotation["category_id"]])
+            yield scenes[_id(annotation["image_id"])], _coco_object(annotation, labels[_id(annotation["category_id"])])
     except json.JSONDecodeError as error:
         raise InputError(f"{name}, line {error.lineno}: it is not JSON: {error.msg}") from None
     except InputError as error:
@@ -38,6 +45,19 @@ def parse_json_truth(text: str, name: str, bop_info: Mapping[str, Any]) -> Annot
         raise InputError(f"{name}, {where}: the field or id {error} is missing") from None
     except (TypeError, ValueError, AttributeError, RecursionError) as error:
         raise InputError(f"{name}, {where}: not in COCO's or BOP's layout ({error})") from None
+
+
+def _id(value: Any) -> Any:
+    """The id, as a number if it spells one: tools write 7 in one place and "7" in another."""
+    return int(value) if isinstance(value, str) and value.isdecimal() and str(int(value)) == value else value
+
+
+def _names_by_id(entries: Iterable[Mapping[str, Any]], key: str) -> dict[Any, str]:
+    names: dict[Any, str] = {}
+    for entry in entries:
+        if (first := names.setdefault(_id(entry["id"]), name := _name(entry, key))) != name:
+            raise InputError(f"both {first!r} and {name!r} have the id {entry['id']}")
+    return names
 
 
 def _name(entry: Mapping[str, Any], key: str) -> str:
@@ -49,7 +69,11 @@ def _name(entry: Mapping[str, Any], key: str) -> str:
 def _coco_object(annotation: Mapping[str, Any], label: str) -> Labelled:
     if annotation.get("bbox") or not annotation.get("segmentation"):
         left, top, width, height = map(float, annotation["bbox"])
+        attributes = annotation.get("attributes")  # CVAT gives a box as it was before its rotation
+        is_rotated = isinstance(attributes, dict) and not annotation.get("segmentation")
+        degrees = attributes.get("rotation") if is_rotated and attributes else 0
         sides = left, top, left + width, top + height
+        sides = sides_after_turn(sides, degrees) if isinstance(degrees, int | float) else sides
     else:
         sides = sides_around(list(map(float, chain.from_iterable(annotation["segmentation"]))))
     is_crowd, is_ignored = _is_set(annotation, "iscrowd"), _is_set(annotation, "ignore")

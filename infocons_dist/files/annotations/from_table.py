@@ -35,6 +35,8 @@ _HEADINGS = {
     "bottom": ("bottom", "ymax", "y2", "ybr"),
     "width": ("bboxwidth", "bboxw", "boxwidth", "width", "w"),
     "height": ("bboxheight", "bboxh", "boxheight", "height", "h"),
+    "w": ("w",),
+    "h": ("h",),
     "corner x": ("bboxx",),
     "corner y": ("bboxy",),
     "centre x": ("xcenter", "centerx", "xcentre", "centrex", "cx", "xc"),
@@ -89,7 +91,8 @@ def _table_box(cells: Mapping[str, str], place: tuple[str, ...], margin: float) 
     if cells.keys() >= set(_SIDES):  # then width and height are the image's
         right, bottom = number_in(cells, "right"), number_in(cells, "bottom")
     else:
-        width, height = number_in(cells, "width"), number_in(cells, "height")
+        pairs = [("width", "height"), *[("w", "h")] * bool(cells.get("w") and cells.get("h"))]
+        width, height = min((number_in(cells, x), number_in(cells, y)) for x, y in pairs)  # the larger is the image's
         left, top = (left - width / 2, top - height / 2) if place[0] == "centre x" else (left, top)
         right, bottom = left + width, top + height
     if 0 < right - left < 1 or 0 < bottom - top < 1:

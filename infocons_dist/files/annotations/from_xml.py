@@ -1,12 +1,18 @@
 """Ground truth as Pascal VOC's XML, which labelImg and Roboflow write too, or as CVAT's XML for images."""
 
-import math
 import re
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
 from infocons_dist.errors import InputError, naming
-from infocons_dist.files.annotations.labelled import Annotations, Labelled, box_from_corner, sides_around
+from infocons_dist.files.annotations.labelled import (
+    Annotations,
+    Labelled,
+    box_from_corner,
+    sides_after_turn,
+    sides_around,
+    size_in,
+)
 from infocons_dist.files.tables import number_in
 
 
@@ -27,7 +33,7 @@ def parse_xml_truth(text: str, name: str, scene: str) -> Annotations:
 
 
 def _voc(root: Element, name: str, scene: str) -> Annotations:
-    yield scene, None
+    yield scene, size_in(_texts(root.find("size")))
     for number, element in enumerate(root.findall("object"), 1):
         with naming(f"{name}, object {number}"):
             fields, sides = _texts(element), _texts(element.find("bndbox"))
@@ -40,7 +46,7 @@ def _voc(root: Element, name: str, scene: str) -> Annotations:
 
 
 def _cvat(image: Element, name: str) -> Annotations:
-    yield (scene := image.get("name", "").strip()), None
+    yield (scene := image.get("name", "").strip()), size_in(image.attrib)
     for shape in image:
         with naming(f"{name}, image {scene!r}"):
             if shape.tag not in ("box", "polygon", "tag"):
@@ -54,11 +60,8 @@ def _outline(shape: Element) -> list[float]:
     if shape.tag == "polygon":
         return [number_in({"a point": text}, "a point") for text in re.split("[,;]", shape.get("points", ""))]
     values = {"rotation": "0"} | shape.attrib
-    left, top, right, bottom, degrees = (number_in(values, key) for key in ("xtl", "ytl", "xbr", "ybr", "rotation"))
-    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
-    width, height = right - left, bottom - top
-    wider, taller = (width * (cos - 1) + height * sin) / 2, (height * (cos - 1) + width * sin) / 2
-    return [left - wider, top - taller, right + wider, bottom + taller]
+    *sides, degrees = (number_in(values, key) for key in ("xtl", "ytl", "xbr", "ybr", "rotation"))
+    return list(sides_after_turn(sides, degrees))
 
 
 def _texts(element: Element | None) -> dict[str, str]:

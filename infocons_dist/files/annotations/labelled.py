@@ -1,7 +1,9 @@
 """What the parsers of ground truth return."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 from infocons_dist.errors import InputError
 from infocons_dist.search.examples import Box, checked_box
@@ -23,7 +25,33 @@ class Labelled:
         return not (self.is_crowd or self.is_ignored)
 
 
-Annotations = Iterable[tuple[str, Labelled | None]]  # a scene's name, with an object in it or to say that it exists
+class ImageSize(NamedTuple):
+    """The size of the image on which the objects were labelled."""
+
+    width: int
+    height: int
+
+
+# A scene's name, with an object in it, with its size, or to say that it exists.
+Annotations = Iterable[tuple[str, Labelled | ImageSize | None]]
+
+
+def size_in(fields: Mapping[str, Any]) -> ImageSize | None:
+    """The width and height among `fields`. Tools that do not know them leave them out, or write 0."""
+    try:
+        size = ImageSize(round(float(fields["width"])), round(float(fields["height"])))
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+    return size if min(size) > 1 else None
+
+
+def sides_after_turn(sides: Sequence[float], degrees: float) -> Box:
+    """The bounds of a box that is rotated about its centre."""
+    left, top, right, bottom = sides
+    cos, sin = abs(math.cos(math.radians(degrees))), abs(math.sin(math.radians(degrees)))
+    width, height = right - left, bottom - top
+    wider, taller = (width * (cos - 1) + height * sin) / 2, (height * (cos - 1) + width * sin) / 2
+    return left - wider, top - taller, right + wider, bottom + taller
 
 
 def box_of_sides(left: float, top: float, right: float, bottom: float) -> Box:
