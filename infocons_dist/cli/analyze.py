@@ -25,6 +25,7 @@ def analyze(
     templates: Annotated[
         list[str] | None, Argument(metavar="TEMPLATE", help="Images or folders. Several are ranked.")
     ] = None,
+    crop: options.Crop = None,
     noise: Annotated[
         float | None,
         Option(metavar="SIGMA", help="In the template's grey levels.  [default: 1 % of its brightest value]"),
@@ -52,7 +53,7 @@ def analyze(
         raise InputError("--scene needs a template, and --plots for its surfaces")
     camera = _measure(frames) if frames else None
     sigma = camera.sigma if camera else noise
-    analyses = analysis.rank(analysis.analyze(one, sigma, width) for one in load_templates(templates or []))
+    analyses = analysis.rank(analysis.analyze(one, sigma, width) for one in load_templates(templates or [], crop))
     if as_json:
         for data in [*([{"camera": camera.as_dict()}] if camera else []), *(one.as_dict() for one in analyses)]:
             print_json(data)

@@ -22,6 +22,7 @@ def evaluate(
         list[str] | None,
         Option("--model", metavar="PATH", help="As in find. Solids' poses need them; templates add complexity."),
     ] = None,
+    crop: options.Crop = None,
     overlap: Annotated[float, Option(metavar="IOU", help="Least intersection over union of the boxes.")] = 0.5,
     tolerance: Annotated[float, Option(metavar="T", help="How far a solid's vertices may be off, in diameters.")] = 0.1,
     as_json: options.AsJson = False,
@@ -31,7 +32,7 @@ def evaluate(
     from infocons_dist.cli.loading import load_models
     from infocons_dist.report import evaluation
 
-    result = evaluation.evaluate(run, truth, load_models(models or []), overlap, tolerance)
+    result = evaluation.evaluate(run, truth, load_models(models or [], crop), overlap, tolerance)
     _say_what_is_left_out(result)
     if as_json:
         print_json(result.as_dict())

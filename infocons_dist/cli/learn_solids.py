@@ -30,7 +30,7 @@ def learn_from_poses(
         raise InputError(
             f"{truth.name}: solids are learned from poses; give tx, ty, tz, rx, ry and rz for every object"
         )
-    objects = truth.for_scenes(scenes)
+    objects = {scene: [one for one in some if one.counts] for scene, some in truth.for_scenes(scenes).items()}
     examples = [(scene, [(one.label, matrix_from(one.pose)) for one in some]) for scene, some in objects.items()]
     labels = [one.label for some in objects.values() for one in some]
     log.info("Learning %s from %s.", counted(len(set(labels)), "class"), counted(len(labels), "view"))

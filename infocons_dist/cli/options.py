@@ -28,14 +28,16 @@ Scenes = Annotated[
 MODELS = Option(
     "--model", metavar="PATH", help="An image or mesh, a folder of them, or a saved finder. May be repeated."
 )
-Truth = Annotated[str, Option(metavar="FILE", help="Labelled boxes or poses: CSV, COCO JSON, BOP JSON or GTSDB text.")]
+Truth = Annotated[
+    str, Option(metavar="PATH", help="Labelled boxes or poses: CSV, COCO, YOLO, VOC, CVAT, BOP or GTSDB.")
+]
 Workers = Annotated[
     int | None,
     Option(metavar="N", min=0, help="Ray actors; 0 is this process.  [default: 0 for a small job, else one a core]"),
 ]
 Address = Annotated[str | None, Option(metavar="A", help="A running Ray cluster: auto, HOST:PORT or ray://...")]
 _BOX = "LEFT TOP RIGHT BOTTOM"
-_CROP_HELP = "Cut the template out of the one --model image."
+_CROP_HELP = "Cut the template out of the one image that is given for it."
 Crop = Annotated[Box, Option(metavar=_BOX, help=_CROP_HELP)]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 Plots = Annotated[str | None, Option("--plots", metavar="DIR", help="Write plots into this folder.")]
