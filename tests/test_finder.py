@@ -114,7 +114,7 @@ def with_a_flipped_bit(content: bytes) -> bytes:
         (lambda content: npz(other=np.zeros(3)), "not a saved finder"),
         (lambda content: content[: len(content) // 2], "damaged"),
         (with_a_flipped_bit, "damaged"),
-        (lambda content: with_header(content, format_version=2), "format version 2.*upgrade"),
+        (lambda content: with_header(content, format_version=3), "format version 3.*upgrade"),
         (lambda content: with_header(content, kind="liquid"), "damaged"),
         (lambda content: with_header(content, space={"stretch": 0}), "damaged.*stretch"),
         (lambda content: with_header(content, models=[["a", []]]), "damaged"),

@@ -68,7 +68,7 @@ def kernel(*arguments: Any) -> Callable[[Function], Function]:
 
 
 def kernel_helper(function: Function) -> Function:
-    """The function, compiled for kernels alone to call."""
+    """The function, compiled for kernels alone to call. Python cannot call it, so a test wraps it in a kernel."""
     return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
 
 

@@ -28,3 +28,12 @@ def split_alpha(image: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any] | None]
     if layers.ndim != 3 or layers.shape[2] > 4 or layers.size == 0:
         raise InputError(f"an image has shape (height, width) or (height, width, 1 to 4), not {image.shape}")
     return (layers, None) if layers.shape[2] % 2 else (layers[..., :-1], layers[..., -1])
+
+
+def has_colour(image: NDArray[Any]) -> bool:
+    """False for a grey image, also one that is stored with three equal channels."""
+    colour = split_alpha(image)[0]
+    return colour.shape[2] > 1 and not all(
+        np.array_equal(rows[..., :2], rows[..., 1:], equal_nan=colour.dtype.kind == "f")
+        for rows in (colour[::16], colour)  # a few rows settle it for most
+    )

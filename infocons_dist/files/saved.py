@@ -13,7 +13,7 @@ from infocons_dist.files.outputs import write_whole
 from infocons_dist.search.family import Arrays
 
 FORMAT = "infocons-dist finder"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # in 1, learned clutter has one weight less
 _ZIP = b"PK\3\4"
 
 
@@ -76,8 +76,8 @@ def _parse(content: bytes) -> Saved:
 def _checked(header: Any) -> dict[str, Any]:
     if not isinstance(header, dict) or header.get("format") != FORMAT:
         raise InputError("it is not a saved finder")
-    if (version := header["format_version"]) != FORMAT_VERSION:
+    if (version := header["format_version"]) not in range(1, FORMAT_VERSION + 1):
         raise InputError(
-            f"it has format version {version}, and this program reads {FORMAT_VERSION}; upgrade infocons-dist"
+            f"it has format version {version}, and this program reads up to {FORMAT_VERSION}; upgrade infocons-dist"
         )
     return header

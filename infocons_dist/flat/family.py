@@ -11,11 +11,13 @@ from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles
 from infocons_dist.files.images import read_image
-from infocons_dist.files.pixels import as_array, split_alpha
+from infocons_dist.files.pixels import as_array, has_colour
 from infocons_dist.flat.detect.problem import FlatProblem
+from infocons_dist.flat.detect.residual import residual
 from infocons_dist.flat.index.limits import check_templates
 from infocons_dist.flat.learning.clutter_fit import MAX_SCENES, learned_clutter
 from infocons_dist.flat.learning.mean_template import Boxes, learned_templates
+from infocons_dist.flat.model.polar_pose import mapped
 from infocons_dist.flat.model.pose import FlatPose
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.model.template import Template
@@ -24,7 +26,7 @@ from infocons_dist.flat.scoring.false_alarms import Clutter
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.examples import BoxExample, priors_from
 from infocons_dist.search.family import Arrays
-from infocons_dist.search.match import Query
+from infocons_dist.search.match import Match, Query
 
 
 class FlatFamily:
@@ -33,7 +35,7 @@ class FlatFamily:
 
     def __init__(self, templates: Sequence[Template], space: AffineSpace, priors: Doubles, learned: Arrays) -> None:
         check_templates(templates, space)
-        natural = Clutter.natural(len(templates))
+        natural = Clutter.natural(templates)
         clutter = Clutter.from_data(learned, len(templates)) if learned else natural
         self._colour = self._grey = PreparedTemplates(templates, space, priors, clutter, channels=3)
         if self._colour.channels > 1:  # clutter that was learned in colour says little about grey scenes
@@ -43,11 +45,17 @@ class FlatFamily:
         return read_image(scene) if isinstance(scene, str | PathLike) else as_array(scene)
 
     def problem(self, scene: NDArray[Any], query: Query) -> FlatProblem:
-        return FlatProblem(self._grey if split_alpha(scene)[0].shape[2] == 1 else self._colour, scene, query)
+        return FlatProblem(
+            self._colour if self._colour is self._grey or has_colour(scene) else self._grey, scene, query
+        )
+
+    def residual(self, scene: NDArray[Any], model: int, match: Match) -> NDArray[Any]:
+        scene_from_template = match.matrix if match.homography is None else match.homography
+        return residual(self._colour.templates[model], scene, np.asarray(scene_from_template, float))
 
     def searched_sizes(self) -> str:
-        space, templates = self._colour.space, self._colour.templates
-        widths = [one.extent[0] * scale for one in templates for scale in space.scale_for(one.extent[0])]
+        pairs = zip(self._colour.templates, self._colour.samplers, strict=True)
+        widths = [template.extent[0] * scale for template, sampler in pairs for scale in sampler.scale]
         return f"objects {min(widths):.0f} to {max(widths):.0f} pixels wide; --scale or --width changes that"
 
     def learn(self, examples: Sequence[BoxExample]) -> tuple[Sequence[Template], Arrays]:
@@ -55,9 +63,9 @@ class FlatFamily:
         templates = learned_templates(old, self._read_all([example for example in examples if example[1]]))
         labels = [template.label for template in templates]
         priors = log_priors(labels, weights := priors_from(examples, labels))
-        new = PreparedTemplates(templates, old.space, priors, Clutter.natural(len(templates)), channels=3)
+        new = PreparedTemplates(templates, old.space, priors, Clutter.natural(templates), channels=3)
         surveyed = self._read_all(examples[:: math.ceil(len(examples) / MAX_SCENES)])
-        in_kind = (each for each in surveyed if split_alpha(each[0])[0].shape[2] >= new.channels)
+        in_kind = (each for each in surveyed if new.channels == 1 or has_colour(each[0]))
         clutter = learned_clutter(new, in_kind, np.array(list(weights.values())))
         return templates, clutter.data if clutter else {}
 
@@ -66,8 +74,7 @@ class FlatFamily:
         return ((self.read(scene), [(models[label], box) for label, box in boxes]) for scene, boxes in examples)
 
     def outline(self, model: int, matrix: Doubles) -> list[Doubles]:
-        matrix = np.asarray(matrix)
-        return [points @ matrix[:, :2].T + matrix[:, 2] for points in self._colour.templates[model].contours]
+        return [mapped(points, np.asarray(matrix)) for points in self._colour.templates[model].contours]
 
     def overlay_image(self, scene: Any) -> NDArray[Any]:
         return self.read(scene)
@@ -84,5 +91,4 @@ def _without_stairs(contour: Doubles) -> Doubles:
 
 def _tick(own_outline: Doubles, scene_from_template: Doubles) -> Doubles:
     (left, top), (right, bottom) = own_outline.min(axis=0), own_outline.max(axis=0)
-    ends = [((left + right) / 2, y, 1) for y in (top, top - 0.15 * (bottom - top))]
-    return np.asarray(ends @ scene_from_template.T)
+    return mapped(np.array([((left + right) / 2, y) for y in (top, top - 0.15 * (bottom - top))]), scene_from_template)

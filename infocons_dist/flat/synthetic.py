@@ -102,8 +102,7 @@ def clutter(shape: tuple[int, int], rng: np.random.Generator) -> NDArray[np.floa
     radii = np.minimum(5 / np.sqrt(1 - rng.random(count)), max(shape) / 4)  # density 1 / r^3
     colours = np.clip(rng.uniform(45, 205, (count, 1)) + rng.normal(0, 17, (count, 3)), 0, 255)
     for centre, radius, colour in zip(rng.random((count, 2)) * (width, height), radii, colours, strict=True):
-        corners = np.array(_regular(int(rng.integers(5, 12)), radius)) * (1.5, rng.uniform(0.3, 1.5))
-        corners *= rng.uniform(0.6, 1.2, (len(corners), 1))  # a photograph has few regular shapes
+        corners = np.array(_regular(int(rng.choice([3, 4, 4, 24])), radius)) * (1.5, rng.uniform(0.3, 1.5))
         outline = corners @ _turn(rng.uniform(0, 2 * np.pi)) + centre
         cv2.fillPoly(canvas, [np.rint(outline * 16).astype(np.int32)], colour.tolist(), cv2.LINE_AA, shift=4)
     grain = cv2.GaussianBlur(rng.standard_normal(shape, np.float32), (0, 0), 1.5)

@@ -1,12 +1,12 @@
 """Gradient fields of any origin, packed as the low-rank filters that a scan correlates with a scene."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import fft
 
-from infocons_dist.arrays import Floats, Indices, Ints
+from infocons_dist.arrays import Doubles, Floats, Indices, Ints
 from infocons_dist.imaging.kernels.correlate import ROWS_PER_PASS, SHIFT, Filters
 
 KEPT_ENERGY = 0.8  # the share of the fields' energy that the low-rank basis keeps
@@ -14,17 +14,29 @@ LOST_TAPS = 0.08  # the share of the fields' energy that the weakest taps may ta
 WHITENING = 0.5
 
 
-def filters_of(fields: Floats, max_correlation: float, half_turns: bool, negatives: bool) -> tuple[Filters, Indices]:
-    """The filters for (n, 2 * channels, side, side) weighted fields of odd side, and the indices of those kept.
+class Packed(NamedTuple):
+    filters: Filters
+    kept: Indices  # the fields that the filters stand for
+    ideal: Doubles  # each filter's response to its own field
+
+
+def filters_of(fields: Floats, weights: Floats, max_correlation: float, half_turns: bool, negatives: bool) -> Packed:
+    """The filters for (n, 2 * channels, side, side) fields of odd side, whose outermost samples have no weight.
 
     A field that correlates with a kept one by more than `max_correlation` is left out. With `half_turns` each filter
     also stands for itself turned by 180 degrees, and with `negatives` for its negative.
     """
-    taps, even, odd = _split_on_taps(fields)
-    kept = _distinct(even, odd, max_correlation, half_turns)
-    (even_basis, even_replicas), (odd_basis, odd_replicas) = _factored(even[kept]), _factored(odd[kept])
-    matrices = (even_basis, odd_basis, even_replicas, odd_replicas)
-    return Filters(taps, *matrices, half_turns, negatives, fields.shape[1] // 2), np.array(kept)
+    replicas = whitened(fields, weights)
+    taps = _taps(replicas)
+    even, odd = _even_and_odd(replicas, taps)
+    length = np.sqrt((np.square(even) + np.square(odd)).sum(axis=1, keepdims=True)) + np.float32(1e-12)
+    kept = _distinct(even / length, odd / length, max_correlation, half_turns)
+    (even_basis, even), (odd_basis, odd) = _factored((even / length)[kept]), _factored((odd / length)[kept])
+    own_even, own_odd = _even_and_odd(fields[kept], taps)
+    ideal = (own_even @ even_basis.T * even).sum(axis=1) + (own_odd @ odd_basis.T * odd).sum(axis=1)
+    matrices = (_packed(even_basis), _packed(odd_basis), _packed(even), _packed(odd))
+    filters = Filters(taps, *matrices, half_turns, negatives, fields.shape[1] // 2)
+    return Packed(filters, np.array(kept), ideal.astype(float))
 
 
 def is_tapped(channel: NDArray[np.int64], row: NDArray[np.int64], column: NDArray[np.int64]) -> NDArray[np.bool_]:
@@ -48,18 +60,23 @@ def whitened(fields: Floats, weights: Floats) -> Floats:
     return np.asarray(fft.irfft2(spectra, size)[..., :height, :width] * roots)
 
 
-def _split_on_taps(replicas: Floats) -> tuple[NDArray[np.int64], Floats, Floats]:
-    """The taps, and each replica's even and odd parts on them (x, y, x, y, ...), with unit length together."""
+def _taps(replicas: Floats) -> Indices:
+    """The (channel, dy, dx) that hold most of the replicas' energy; of two mirrored ones, only the later."""
     radius = replicas.shape[-1] // 2
-    pairs = np.moveaxis(replicas.reshape(len(replicas), -1, 2, *replicas.shape[2:]), 2, -1)
-    channel, dy, dx = (np.indices(pairs.shape[1:4]).T - [0, radius, radius]).T
-    energy = np.square(pairs).mean(axis=0).sum(axis=-1)
+    energy = np.square(replicas).mean(axis=0).reshape(-1, 2, *replicas.shape[2:]).sum(axis=1)
+    channel, dy, dx = (np.indices(energy.shape).T - [0, radius, radius]).T
     energy = (energy + energy[:, ::-1, ::-1]) * is_tapped(channel, dy, dx) * ((dy > 0) | ((dy == 0) & (dx > 0)))
     weakest_first = np.sort(energy, axis=None)
     used = energy >= weakest_first[np.searchsorted(weakest_first.cumsum(), LOST_TAPS * energy.sum())]
-    ahead, behind = (each[:, used].reshape(len(pairs), -1) for each in (pairs, pairs[:, :, ::-1, ::-1]))
-    length = np.sqrt(2 * (np.square(ahead) + np.square(behind)).sum(axis=1, keepdims=True)) + np.float32(1e-12)
-    return np.column_stack([channel[used], dy[used], dx[used]]), (ahead + behind) / length, (ahead - behind) / length
+    return np.column_stack([channel[used], dy[used], dx[used]])
+
+
+def _even_and_odd(fields: Floats, taps: Indices) -> tuple[Floats, Floats]:
+    """The sums and the differences of each field at the taps and at their mirror images, as (x, y, x, y, ...)."""
+    radius, (channel, dy, dx) = fields.shape[-1] // 2, np.repeat(taps, 2, axis=0).T
+    planes = 2 * channel + np.arange(len(channel)) % 2
+    ahead, behind = fields[:, planes, radius + dy, radius + dx], fields[:, planes, radius - dy, radius - dx]
+    return ahead + behind, ahead - behind
 
 
 def _distinct(even: Floats, odd: Floats, max_correlation: float, half_turns: bool) -> list[int]:
@@ -77,14 +94,17 @@ def _distinct(even: Floats, odd: Floats, max_correlation: float, half_turns: boo
     return sorted(kept)
 
 
-def _factored(rows: Floats) -> tuple[Ints, Ints]:
-    """A principal-component basis for the rows, and their coefficients in it, both packed for the kernel."""
-    energies, vectors = np.linalg.eigh((rows.T @ rows).astype(float))
-    rank = np.searchsorted(energies[::-1].cumsum(), energies.sum() - (1 - KEPT_ENERGY) / 2 * len(rows)) + 1
-    basis = _zero_padded(vectors.T[::-1], len(vectors) + ROWS_PER_PASS)[: rank + -rank % ROWS_PER_PASS].astype(
-        np.float32
-    )
-    return _packed(basis), _packed(rows @ basis.T)
+def _factored(rows: Floats) -> tuple[Floats, Floats]:
+    """A principal-component basis for the rows, and their coefficients in it."""
+    if len(rows) < rows.shape[1]:
+        singular, vectors = np.linalg.svd(rows, full_matrices=False)[1:]
+        energies = np.square(singular, dtype=float)
+    else:
+        energies, columns = np.linalg.eigh((rows.T @ rows).astype(float))
+        energies, vectors = energies[::-1], columns.T[::-1]
+    rank = np.searchsorted(energies.cumsum(), energies.sum() - (1 - KEPT_ENERGY) / 2 * len(rows)) + 1
+    basis = _zero_padded(vectors, len(vectors) + ROWS_PER_PASS)[: rank + -rank % ROWS_PER_PASS].astype(np.float32)
+    return basis, rows @ basis.T
 
 
 def _packed(matrix: Floats) -> Ints:

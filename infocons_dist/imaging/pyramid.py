@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 
 from infocons_dist.arrays import Floats
 from infocons_dist.compiled.jit import frozen
+from infocons_dist.imaging.intensity import as_levels
 from infocons_dist.imaging.kernels.sample import Octaves
 
+_BORDER = cv2.BORDER_REFLECT  # a repeated edge would turn a thin outline into a wide band
 _NO_BYTES = np.empty(0, np.uint8)
-_NOISE_FLOOR = 0.003  # of the image's standard deviation
 
 
 def octaves_of(colour: NDArray[Any], weights: NDArray[Any] | None, channels: int, skip: int = 0) -> Octaves:
@@ -19,37 +20,20 @@ def octaves_of(colour: NDArray[Any], weights: NDArray[Any] | None, channels: int
 
     Pixel i of an octave lies on pixel 2i of the one before. The first `skip` octaves are left out.
     """
+    unit = 1.0
     if colour.dtype != np.uint8:
-        colour, weights = _as_floats(colour, weights)
+        colour, weights, unit = as_levels(colour, weights)
     planes = _planes(np.ascontiguousarray(colour), channels)
     if weights is not None:
         known = np.asarray(weights, np.float32)
         planes = [*(plane * known for plane in planes), known]
     for _ in range(skip):
-        planes = [cv2.pyrDown(np.asarray(plane, np.float32), borderType=cv2.BORDER_REPLICATE) for plane in planes]
+        planes = [cv2.pyrDown(np.asarray(plane, np.float32), borderType=_BORDER) for plane in planes]
     first, floats, layout, octaves = _allocate(planes)
     _halve(planes, octaves)
     if weights is not None:
         _fill_gaps(octaves)
-    spread = cv2.meanStdDev(octaves[min(2, len(octaves) - 1)][0])[1].item()
-    noise_floor = (_NOISE_FLOOR * spread) ** 2 + 1e-6
-    return frozen(Octaves(first.view(), floats, layout, -1 if weights is None else channels, noise_floor))
-
-
-def _as_floats(colour: NDArray[Any], weights: NDArray[Any] | None) -> tuple[Floats, NDArray[Any] | None]:
-    """The image as float32 from 0 to 255, and the weights with 0 where it is not finite.
-
-    Without its own offset and range, float32 keeps the detail and its squares stay finite.
-    """
-    finite: Any = np.isfinite(colour) if colour.dtype.kind == "f" else np.True_
-    if not finite.all():
-        weights = finite.all(axis=2) * (np.float32(1) if weights is None else weights)
-        colour = np.where(finite, colour, colour[finite].min() if finite.any() else 0)
-    low, high = float(colour.min()), float(colour.max())
-    floats = np.empty(colour.shape, np.float32)
-    for row in range(0, len(colour), 64):
-        floats[row : row + 64] = (colour[row : row + 64] - np.float64(low)) * (255 / (high - low or 1))
-    return floats, weights
+    return frozen(Octaves(first.view(), floats, layout, -1 if weights is None else channels, unit))
 
 
 def _planes(colour: NDArray[Any], channels: int) -> list[NDArray[Any]]:
@@ -88,9 +72,9 @@ def _halve(planes: list[NDArray[Any]], octaves: list[NDArray[Any]]) -> None:
     for index, plane in enumerate(planes):
         for octave in octaves[1:]:
             if plane.dtype == np.uint8:
-                octave[index] = cv2.pyrDown(plane, borderType=cv2.BORDER_REPLICATE)
+                octave[index] = cv2.pyrDown(plane, borderType=_BORDER)
             else:
-                cv2.pyrDown(plane, octave[index], borderType=cv2.BORDER_REPLICATE)
+                cv2.pyrDown(plane, octave[index], borderType=_BORDER)
             plane = octave[index]
 
 

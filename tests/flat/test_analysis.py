@@ -155,6 +155,11 @@ def test_poor_templates_are_named(pixels, warning):
     assert json.loads(json.dumps(analysis.as_dict(), allow_nan=False))["warnings"] == analysis.warnings
 
 
+def test_a_template_too_plain_for_the_default_threshold_is_warned_of():
+    corner = cv2.GaussianBlur(np.pad(np.full((7, 7), 200, np.uint8), ((0, 7), (0, 7))), (0, 0), 1)
+    assert any("default threshold" in warning for warning in analysis_of(corner).warnings)
+
+
 def test_good_templates_have_no_warning():
     icon = np.zeros((64, 64, 4), np.uint8)
     icon[..., 3] = draw_signs()["limit-7"][..., 0] < 100

@@ -9,7 +9,7 @@ from infocons_dist.compiled.simd_float import MAX_LANES
 from infocons_dist.flat.detect.coarse_to_fine import SCORE_ONLY
 from infocons_dist.flat.index.template_level import level_of
 from infocons_dist.flat.kernels.coarse_align import RESPONSE, coarse_align
-from infocons_dist.flat.kernels.gauss_newton import BANDS
+from infocons_dist.flat.kernels.records import BANDS
 from infocons_dist.flat.model.polar_pose import affines_of, poses_of
 from infocons_dist.flat.sampling.candidates import candidates_of
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
@@ -46,9 +46,11 @@ def test_the_information_is_the_jacobians_with_gain_blur_and_offsets_unknown(cha
     weight, (value, laplacian, x, y) = np.tile(planes[0], channels), (planes[k::4] for k in range(1, 5))
     offsets = np.eye(channels)[..., None] * np.ones(32 * 43)
     v, u = np.indices((32, 43)).reshape(2, -1) - [[15.5], [21]]
-    jacobian = np.array([x, y, x * u, x * v, y * u, y * v, value, laplacian, *offsets]).reshape(8 + channels, -1)
-    expected = np.linalg.inv(np.linalg.inv((jacobian * weight) @ jacobian.T)[:6, :6])
-    assert level.header["information"] == pytest.approx(expected, rel=1e-3, abs=0.05)
+    by_pose = [x, y, x * u, x * v, y * u, y * v, (x * u + y * v) * u, (x * u + y * v) * v]
+    jacobian = np.array([*by_pose, value, laplacian, *offsets]).reshape(10 + channels, -1)
+    expected = np.linalg.inv(np.linalg.inv((jacobian * weight) @ jacobian.T)[:8, :8])
+    sizes = np.sqrt(np.outer(expected.diagonal(), expected.diagonal()))
+    assert level.header["information"] / sizes == pytest.approx(expected / sizes, abs=1e-4)
 
 
 @pytest.mark.parametrize("name", ["texture", "extreme"])

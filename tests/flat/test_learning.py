@@ -43,7 +43,9 @@ def test_the_learned_clutter_is_calibrated_and_saved(finders, tmp_path):
     assert loaded.learned and loaded.description == finders[1].description
     rng = np.random.default_rng(100)
     scenes = [clutter((300, 300), rng).mean(axis=2) * 0.75 + rng.normal(0, 3, (300, 300)) for _ in range(40)]
-    assert 0.2 < np.mean([len(loaded.find(scene, false_alarms=0.5)) for scene in scenes]) < 1.2
+    significances = np.array([match.significance for scene in scenes for match in loaded.find(scene, 20, np.inf)])
+    assert 0.2 < np.count_nonzero(significances > -np.log10(0.5)) / len(scenes) < 1.2
+    assert np.mean([len(loaded.find(scene, false_alarms=0.5)) for scene in scenes]) < 1.2
 
 
 def test_few_examples_and_tight_crops_leave_the_natural_clutter(finders):

@@ -8,8 +8,8 @@ from scipy import ndimage
 from infocons_dist.compiled.jit import kernel, reads, writes
 from infocons_dist.compiled.simd_float import MAX_LANES
 from infocons_dist.flat.index.template_level import level_of
+from infocons_dist.flat.kernels.block_moments import ABOVE, AREA, BELOW, NOISE, NOISE_N, SS, ST, TT, N, S, T
 from infocons_dist.flat.kernels.block_scores import MIN_UNEXPLAINED, TABLE, downweight_outliers, sum_blocks
-from infocons_dist.flat.kernels.gauss_newton import BANDS, pose_jacobian
 from infocons_dist.flat.kernels.photometric_fit import (
     bandwidth,
     equivalent_noise,
@@ -18,19 +18,19 @@ from infocons_dist.flat.kernels.photometric_fit import (
     pose_gradient,
     subtract,
 )
-from infocons_dist.flat.model.polar_pose import affines_of
+from infocons_dist.flat.kernels.pose_step import displacement_jacobians
+from infocons_dist.flat.kernels.records import BANDS
+from infocons_dist.flat.model.polar_pose import homographies_of
 from infocons_dist.flat.model.template import Template
+from infocons_dist.flat.sampling.candidates import candidates_of
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 from infocons_dist.imaging.kernels.sample import GRID, WEIGHT, Grid, as_image, new_work
 from tests.flat.scenery import SHIFTS, texture
+from tests.flat.test_kernels import prepared_of
+from tests.imaging.images import octaves
 
 HEIGHT, WIDTH = 24, 44  # blocks of 6x11, some of which straddle two vectors at either width
 V, U = np.indices((HEIGHT + 2, WIDTH + 2)) - np.array([HEIGHT + 1, WIDTH + 1])[:, None, None] / 2
-
-
-@kernel(reads("f8"), writes("f8", 2), reads("f8"), types.float64)
-def run_pose_jacobian(pose, out, linear, spacing):
-    pose_jacobian(pose, (linear[0], linear[1], linear[2], linear[3]), spacing, out)
 
 
 @kernel(reads("f4"), types.int64, GRID, writes("f4", 2), writes("f8", 2))
@@ -86,22 +86,48 @@ def centred(values, weight):
 
 
 def gradient_of(residual, along_u, along_v):
-    return [
-        (residual * column).sum() for column in (along_u, along_v, along_u * U, along_u * V, along_v * U, along_v * V)
-    ]
+    outward = along_u * U + along_v * V
+    columns = along_u, along_v, along_u * U, along_u * V, along_v * U, along_v * V, outward * U, outward * V
+    return [(residual * column).sum() for column in columns]
 
 
 @pytest.mark.parametrize("seed", range(3))
-def test_the_pose_jacobian_is_the_derivative_of_the_affine_map(seed):
-    pose, spacing, found = np.random.default_rng(seed).uniform(-0.7, 0.7, 6), 2.5, np.zeros((6, 6))
-    linear = affines_of(pose[None])[0, :, :2]
-    changes = np.linalg.inv(linear) @ (affines_of(pose + 1e-6 * np.eye(6)) - affines_of(pose - 1e-6 * np.eye(6))) / 2e-6
-    run_pose_jacobian(pose, found, linear.ravel(), spacing)
-    assert pytest.approx(np.hstack([changes[..., 2] / spacing, changes[..., :2].reshape(6, 4)]), abs=1e-7) == found.T
+def test_the_jacobian_is_the_derivative_of_the_homography(seed):
+    pose, found = np.random.default_rng(seed).uniform(-0.7, 0.7, (1, 8)) * [*[1] * 6, 0.01, 0.01], np.zeros((1, 8, 8))
+    at, ahead, behind = (homographies_of(*np.split(pose + step * np.eye(8), [6], axis=1)) for step in (0, 1e-6, -1e-6))
+    changes = np.linalg.inv(at) @ (ahead - behind) / 2e-6
+    changes -= changes[:, 2:, 2:] * np.eye(3)  # a homography's scale is free
+    displacement_jacobians(pose, found)
+    expected = np.hstack([changes[:, :2, 2], changes[:, :2, :2].reshape(8, 4), -changes[:, 2, :2]])
+    assert pytest.approx(expected, abs=1e-7) == found[0].T
+
+
+def test_block_moments():
+    scene, rng = texture(60, 70) // 2 + 40, np.random.default_rng(0)
+    pyramids = prepared_of(scene[10:42, 10:58], SHIFTS).pyramids
+    t, scene = scene[10:42, 10:58] * 1.0, (scene + rng.integers(-9, 10, scene.shape)).astype(np.uint8)
+    s, candidate = scene[10:42, 10:58] * 1.0, candidates_of(np.array([[33.5, 25.5, 0, 0, 0, 0]]), 0)
+    found = pyramids.moments(octaves(scene), candidate, 1, np.array([[t.std(), 0, 5]]))[0, 0]
+    excess, noise, s, t = s - t, (s - t).var(), s - s.mean(), (t - t.mean()) / t.std()
+
+    def sums(values):
+        return values.reshape(8, 4, 8, 6).sum(axis=(1, 3))
+
+    for row, values in {AREA: s**0, N: s**0, S: s, SS: s * s}.items():
+        assert found[..., row] == pytest.approx(sums(values), rel=1e-4, abs=0.01)
+    for row, values in {
+        T: t,
+        ST: s * t,
+        TT: t * t,
+        ABOVE: excess > 5,
+        BELOW: excess < -5,
+    }.items():  # t is blurred to fit
+        assert np.corrcoef(found[..., row].ravel(), sums(values).ravel())[0, 1] > (0.9999 if row < ABOVE else 0.75)
+    assert found[..., NOISE].sum() / found[..., NOISE_N].sum() == pytest.approx(noise, rel=0.05)
 
 
 def test_the_fit_its_gradients_and_its_noise(case):
-    gradients, weight = np.zeros((2, 6)), case.weight
+    gradients, weight = np.zeros((2, 8)), case.weight
     score, gain, blur, squared_bandwidth, noise = run_fit(*case.arguments(), gradients)
     patch, value, laplacian = (centred(each, weight) for each in (case.patch, case.value, case.laplacian))
     s, t, lap = ((each * np.sqrt(weight)).ravel() for each in (patch, value, laplacian))
@@ -127,7 +153,7 @@ def test_the_fit_its_gradients_and_its_noise(case):
 
 def test_a_patch_that_is_flat_has_no_fit(case):
     case.patch[:] = 0
-    assert run_fit(*case.arguments(), np.zeros((2, 6)))[:3] == (0, 0, 0)
+    assert run_fit(*case.arguments(), np.zeros((2, 8)))[:3] == (0, 0, 0)
 
 
 def blocks_of(values):

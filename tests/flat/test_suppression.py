@@ -3,7 +3,16 @@
 import numpy as np
 import pytest
 
-from infocons_dist.flat.kernels.suppress import INSET_AREA, MASK_POINTS, MASK_SIDE, deduplicate, suppress
+from infocons_dist.compiled.jit import frozen
+from infocons_dist.flat.kernels.suppress import (
+    ENCLOSED,
+    INSET_AREA,
+    MASK_POINTS,
+    MASK_SIDE,
+    Shapes,
+    deduplicate,
+    suppress,
+)
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.sampling.candidates import candidates_of
 
@@ -23,32 +32,41 @@ def test_deduplication(seed):
         if not (same_place & (np.linalg.norm(apart[:, 2:], axis=1) * radius[model] <= reach[model])).any():
             kept.append(index)
     first = np.empty(COUNT, bool)
-    deduplicate(candidates_of(poses, models), reach, radius, first)
+    deduplicate(candidates_of(poses, models), np.argsort(poses[:, 0]), np.sort(poses[:, 0]), reach, radius, first)
     assert np.flatnonzero(first).tolist() == kept and 10 < len(kept) < COUNT - 10
 
 
 @pytest.mark.parametrize("seed", range(3))
 def test_suppression(seed):
     rng, extents = np.random.default_rng(seed), np.array([[40.0, 24], [30, 30], [10, 10]])
-    masks, points = rng.random((3, MASK_SIDE, MASK_SIDE)) < 0.7, rng.uniform(-0.5, 0.5, (3, MASK_POINTS, 2))
+    masks, points = rng.random((3, MASK_SIDE, MASK_SIDE)) < 0.9, rng.uniform(-0.5, 0.5, (3, MASK_POINTS, 2))
     points, areas = points * extents[:, None], 0.7 * extents.prod(axis=1)
     affines = affines_of(rng.uniform(-1, 1, (COUNT, 6)) * [70, 70, 3, 0.4, 0.2, 0.2])
     models, tolerated = rng.integers(0, 3, COUNT), rng.uniform(0.2, 0.6, COUNT)
     magnified = np.linalg.det(affines[..., :2])
     box, area = magnified * extents.prod(axis=1)[models], magnified * areas[models]
 
-    def suppresses(j, i):
-        if models[i] != models[j] and area[i] < INSET_AREA * area[j]:
-            return False
+    def shares(i, j):
+        """Of the points of i, those on the mask of j and those in its box."""
         shift = affines[i, :, 2] - affines[j, :, 2]
         inside = (points[models[i]] @ affines[i, :, :2].T + shift) @ np.linalg.inv(affines[j, :, :2]).T
         cells = np.floor((inside / extents[models[j]] + 0.5) * MASK_SIDE).astype(int).clip(-1, MASK_SIDE) + 1
-        concentric = shift @ shift < 0.04 * box[i] and 0.5 < box[j] / box[i] < 2
-        return concentric or np.pad(masks[models[j]], 1)[cells[:, 1], cells[:, 0]].mean() > tolerated[i]
+        return [np.pad(each, 1)[cells[:, 1], cells[:, 0]].mean() for each in (masks[models[j]], masks[0] | True)]
+
+    def suppresses(j, i):
+        if models[i] != models[j] and area[i] < INSET_AREA * area[j]:
+            return False
+        (on_mask, in_box), shift = shares(i, j), affines[i, :, 2] - affines[j, :, 2]
+        concentric = shift @ shift < 0.04 * box[i] and 0.5 < box[j] / box[i] < 2 and in_box > 0.4
+        return (
+            concentric or on_mask > tolerated[i] or (INSET_AREA < area[j] / area[i] < 1 and shares(j, i)[0] > ENCLOSED)
+        )
 
     expected = []
     for i in range(COUNT):
         expected.append(next((j for j in range(i) if expected[j] == j and suppresses(j, i)), i))
     found = np.empty(COUNT, np.int64)
-    suppress(affines, models, tolerated, extents, areas, masks, points, found)
+    radii = np.linalg.norm(affines[..., :2], 2, axis=(1, 2)) * np.hypot(*extents.T)[models] / 2
+    x, shapes = affines[:, 0, 2], frozen(Shapes(extents, areas, masks, points))
+    suppress(affines, models, np.argsort(x), np.sort(x), radii, tolerated, shapes, found)
     assert found.tolist() == expected and 10 < len(set(expected)) < COUNT - 10

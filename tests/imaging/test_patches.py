@@ -4,7 +4,7 @@ import numpy as np
 from scipy import ndimage
 
 from infocons_dist.imaging.kernels.gradient_field import FIELD_PARAMS, SURROUND, UNIT, template_fields
-from infocons_dist.imaging.kernels.sample import FilterParams, as_image, new_work, warp_patches
+from infocons_dist.imaging.kernels.sample import NOISE_FLOOR, FilterParams, as_image, new_work, warp_patches
 from tests.imaging.images import GRID, UPRIGHT, each_image, field_of, octaves, planes_of
 
 BAND = FilterParams(channels=1, blur=0.1, chroma=0.5, flatness=0.04)  # less blur than an image has, so none is added
@@ -15,7 +15,7 @@ def run(kernel, image, affines, params, per_channel=1):
     """The kernel's planes, and its weights."""
     work, channels = new_work(GRID), len(planes_of(image))
     out = np.empty((1, per_channel * channels + 1, work.shape[1]), np.float32)
-    kernel(octaves(image), affines, params._replace(channels=channels), GRID, work, out)
+    kernel(octaves(image), affines, params._replace(channels=channels), 1, GRID, work, out)
     return as_image(out[0, :-1], GRID), as_image(out[0, -1], GRID)
 
 
@@ -50,7 +50,7 @@ def test_the_band(image):
     luminance, chroma = ((each**2 * weights).sum(axis=0) for each in (detail[:1], detail[1:]))
 
     def contrast(own, other):
-        floor = BAND.flatness * (own + 0.1 * other).sum() / weights.sum() + octaves(image).noise_floor
+        floor = BAND.flatness * (own + 0.1 * other).sum() / weights.sum() + NOISE_FLOOR
         return np.sqrt(box(own) / local + floor)
 
     expected = np.concatenate(
@@ -63,7 +63,7 @@ def test_the_band(image):
 @each_image
 def test_a_templates_gradient_field(image):
     gradients, energy = gradients_of(image)
-    floor = FIELD_PARAMS.flatness * energy[INNER].mean() + octaves(image).noise_floor
+    floor = FIELD_PARAMS.flatness * energy[INNER].mean() + NOISE_FLOOR
     expected = gradients.reshape(-1, 38, 45) / np.sqrt((energy + box(energy) / 9) / 2 + floor)
     found, weights = run(template_fields, image, UPRIGHT, FIELD_PARAMS, per_channel=2)
     np.testing.assert_allclose(found[INNER], expected[INNER], rtol=0, atol=1e-4)
@@ -75,7 +75,7 @@ def test_a_templates_gradient_field(image):
 def test_a_scenes_gradient_field(image):
     gradients, energy = gradients_of(image)
     local, taps = box(energy) / 9, (np.arange(2 * SURROUND + 1) % SURROUND == 0) / 3
-    floor = FIELD_PARAMS.flatness * ndimage.correlate(local, np.outer(taps, taps)) + octaves(image).noise_floor
+    floor = FIELD_PARAMS.flatness * ndimage.correlate(local, np.outer(taps, taps)) + NOISE_FLOOR
     difference = field_of(image)[1].transpose(0, 3, 1, 2) - UNIT * gradients / np.sqrt((energy + local) / 2 + floor)
     assert np.abs(difference[..., 6:-6, 6:-6]).max() < 1.01  # truncated to integers
     assert np.abs(difference[INNER]).mean() < 0.02 * UNIT  # near the border the surroundings are cut short

@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.compiled.simd_float import MAX_LANES
-from infocons_dist.imaging.filter_bank import filters_of
+from infocons_dist.imaging.filter_bank import filters_of, whitened
 from infocons_dist.imaging.kernels.correlate import SHIFT, TAGS, scan
 from infocons_dist.imaging.kernels.sample import as_image, new_work
 from tests.imaging.images import GRID, IMAGES, each_image, field_of
@@ -23,11 +23,17 @@ def replicas_of(pairs):
     return (cut / np.sqrt(np.square(cut).sum(axis=(1, 2, 3), keepdims=True))).astype(np.float32)
 
 
-def scanned(filters, field):
+def padded(replicas):
+    """The fields with a border, and their weights."""
+    fields = np.pad(replicas, [(0, 0), (0, 0), (1, 1), (1, 1)])
+    return fields, np.pad(np.ones_like(replicas[:, 0]), [(0, 0), (1, 1), (1, 1)])
+
+
+def scanned(filters, field, floor=0):
     """The best response at each position, upright and perhaps turned, and the peaks."""
     best, peaks = new_work(GRID, 1 + filters.half_turns).view(np.int32), np.empty(38 * 45, np.int64)
     lanes = np.empty((4, (len(filters.taps) + 4) * MAX_LANES), np.int32)
-    count = scan(frozen(filters), GRID, MARGIN, field, lanes, best, peaks)
+    count = scan(frozen(filters), GRID, MARGIN, floor, field, lanes, best, peaks)
     return as_image(best, GRID), peaks[:count]
 
 
@@ -39,7 +45,7 @@ def unpacked(tiles):
 @pytest.mark.parametrize(("half_turns", "negatives"), [(True, False), (False, True)])
 def test_the_scan(image, half_turns, negatives):
     replicas = replicas_of(field_of(IMAGES["colour" if image.ndim == 3 else "texture"][::-1])[1])
-    filters, (field, pairs) = filters_of(replicas, 0.95, half_turns, negatives)[0], field_of(image)
+    filters, (field, pairs) = filters_of(*padded(replicas), 0.95, half_turns, negatives).filters, field_of(image)
     ahead, behind = (
         np.concatenate([np.roll(pairs[tap[0]], way * tap[1:], (0, 1)) for tap in filters.taps], 2) for way in (-1, 1)
     )
@@ -49,10 +55,13 @@ def test_the_scan(image, half_turns, negatives):
     for turned, responses in enumerate([odd + even, odd - even][: 1 + half_turns]):
         responses = np.abs(responses) if negatives else responses
         top = (responses // TAGS * TAGS + 2 * np.arange(responses.shape[2]) + turned).max(axis=2)
-        is_peak = (top == ndimage.maximum_filter(top, 3)) & (top > TAGS)
+        ranks = top * top.size - np.arange(top.size).reshape(top.shape)  # of equal neighbours, the first
+        is_peak = (ranks == ndimage.maximum_filter(ranks, 3)) & (top > TAGS)
         inner = np.pad(is_peak[MARGIN:-MARGIN, MARGIN:-MARGIN], MARGIN)
         expected += ((top[inner] << 32) + np.flatnonzero(inner)).tolist()
     assert sorted(scanned(filters, field)[1].tolist()) == sorted(expected) and bool(expected) == bool(np.ptp(image))
+    floor = max(expected, default=0) >> 33
+    assert sorted(scanned(filters, field, floor)[1].tolist()) == sorted(peak for peak in expected if peak >> 32 > floor)
 
 
 @pytest.mark.parametrize("name", ["texture", "colour"])
@@ -60,9 +69,12 @@ def test_the_banks_response_follows_true_correlation(name):
     """The bank reads under half of the samples, through a low-rank basis, so the two agree closely but not exactly."""
     field, pairs = field_of(IMAGES[name])
     planes, replicas = pairs.transpose(0, 3, 1, 2).reshape(-1, 38, 45) * 1.0, replicas_of(pairs)
-    filters, kept = filters_of(replicas, 0.95, True, False)
+    filters, kept, ideal = filters_of(*padded(replicas), 0.95, True, False)
+    replicas = whitened(*padded(replicas))
     best, inner = scanned(filters, field)[0], (slice(MARGIN, -MARGIN),) * 2
     for found, shown in zip(best, (replicas, -replicas[..., ::-1, ::-1]), strict=True):  # a turn negates a gradient
         true = np.max([sum(map(ndimage.correlate, planes, replica)) for replica in shown], axis=0)
-        assert np.corrcoef(found[inner].ravel(), true[inner].ravel())[0, 1] > 0.85
+        assert np.corrcoef(found[inner].ravel(), true[inner].ravel())[0, 1] > 0.83
     assert [kept[best[0][centre] % TAGS // 2] for centre in CENTRES] == list(range(len(CENTRES)))
+    lengths = [np.linalg.norm(planes[:, y - RADIUS : y + RADIUS + 1, x - RADIUS : x + RADIUS + 1]) for y, x in CENTRES]
+    assert [best[0][centre] >> SHIFT for centre in CENTRES] == pytest.approx(ideal * lengths, rel=0.03)

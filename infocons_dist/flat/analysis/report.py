@@ -22,11 +22,16 @@ from infocons_dist.flat.index.symmetry import symmetry_of
 from infocons_dist.flat.model.pose import FlatPose, centre_of
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.model.template import Template
+from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
+from infocons_dist.flat.scoring.evidence import pixel_terms
+from infocons_dist.flat.scoring.false_alarms import Clutter
 from infocons_dist.flat.synthetic import clutter
+from infocons_dist.search.match import Query
 
 EDGE_SLOPE = 0.25  # a pixel is on an edge if its gradient is this share of the steepest
 POOR_CHANCE_SCORE = 0.8
+BAND_LLR_OF_A_COPY = 0.5  # what the bands usually show of one that correlates at 0.95
 POOR_PRECISION = 0.5  # pixels
 REPEAT_CORRELATION = 0.95  # with a shifted copy, for a pattern to count as repeating
 _CHECKED_SIDE = 96
@@ -94,6 +99,8 @@ class Analysis:
             found.append(f"at this noise its position is uncertain by {precision:.2g} pixels")
         if self.chance_score > POOR_CHANCE_SCORE:
             found.append(f"it is so simple that clutter scores {self.chance_score:.2f}")
+        if self._is_too_plain():
+            found.append("it is so plain that only a near-exact copy clears the default threshold; narrow the search")
         if "rotation" not in undetermined and self._order > 1:
             found.append(f"it looks nearly the same turned by {360 / self._order:.3g} degrees")
         if not {"x", "y"} & set(undetermined) and self._repeats_when_shifted():
@@ -137,6 +144,18 @@ class Analysis:
     @cached_property
     def _order(self) -> int:
         return _symmetry_order(self.template)
+
+    def _is_too_plain(self) -> bool:
+        """Whether a copy that correlates at 0.95 would go unreported by a default search of a 640x480 scene."""
+        prepared = PreparedTemplates(
+            [self.template], AffineSpace(), np.zeros(1), Clutter.natural([self.template]), channels=3
+        )
+        model, bands = np.zeros(1, np.int64), BAND_LLR_OF_A_COPY * prepared.pyramids.dof[0].ravel()
+        terms = np.append(bands, pixel_terms(prepared.pyramids, model, np.array([1 - 0.95**2]), np.ones(1)))
+        return bool(
+            prepared.clutter.log_expected(terms, model, prepared.trials_in(640 * 480))[0]
+            > math.log(Query().false_alarms)
+        )
 
     def _repeats_when_shifted(self) -> bool:
         peaks: int = ndimage.label(surfaces.self_ambiguity(self._small).values > REPEAT_CORRELATION, np.ones((3, 3)))[1]

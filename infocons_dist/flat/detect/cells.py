@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
+from infocons_dist.flat.detect.frame import Frame
 from infocons_dist.flat.index.template_bank import FilterBank
 from infocons_dist.imaging.scan import WINDOW, Window
 
@@ -20,11 +21,11 @@ class BankWindow(NamedTuple):
 Cell = tuple[BankWindow, ...]
 
 
-def cells_of(banks: Sequence[FilterBank], depth: int, height: int, width: int) -> list[Cell]:
-    """Every position at every stride of every bank, once. Small windows share a cell."""
+def cells_of(banks: Sequence[FilterBank], depth: int, frame: Frame) -> list[Cell]:
+    """Each position where an object's centre may lie, once at each stride of each bank. Small windows share a cell."""
     cells: list[list[BankWindow]] = []
     room = 0
-    for each in _windows(banks, depth, height, width):
+    for each in _windows(banks, depth, frame):
         window = each.window
         if window.width * window.height > room:
             cells.append([])
@@ -34,18 +35,22 @@ def cells_of(banks: Sequence[FilterBank], depth: int, height: int, width: int) -
     return [tuple(cell) for cell in cells]
 
 
-def _windows(banks: Sequence[FilterBank], depth: int, height: int, width: int) -> Iterator[BankWindow]:
+def _windows(banks: Sequence[FilterBank], depth: int, frame: Frame) -> Iterator[BankWindow]:
     for index, bank in enumerate(banks):
         for stride in bank.strides.tolist():
-            if (bank.side * stride) ** 2 > 4 * height * width:  # too little of such an object would be in view
+            if (bank.side * stride) ** 2 > 4 * frame.scene_area:  # too little of such an object would be in view
                 continue
-            across, down = (
-                _intervals(math.ceil(side / stride), most) for side, most in zip((width, height), WINDOW, strict=True)
-            )
-            for (top, bottom), (left, right) in product(down, across):
-                yield BankWindow(depth, index, Window(stride, left, top, right - left, bottom - top))
+            margin = (bank.reach + 2) * stride
+            left, top, right, bottom = frame.around_region(margin)
+            for (first, last), (start, end) in product(
+                _intervals(top, bottom, stride, WINDOW[1]), _intervals(left, right, stride, WINDOW[0])
+            ):
+                if frame.touches_region([side * stride for side in (start, first, end, last)], margin):
+                    yield BankWindow(depth, index, Window(stride, start, first, end - start, last - first))
 
 
-def _intervals(length: int, most: int) -> list[tuple[int, int]]:
-    count = math.ceil(length / most)
-    return list(pairwise(length * k // count for k in range(count + 1)))
+def _intervals(low: float, high: float, stride: float, most: int) -> list[tuple[int, int]]:
+    """The positions on the pixels from `low` to before `high`, in equal runs of at most `most`."""
+    first, end = math.floor(low / stride), math.ceil(high / stride)
+    count = math.ceil((end - first) / most)
+    return list(pairwise(first + (end - first) * k // count for k in range(count + 1))) if count else []

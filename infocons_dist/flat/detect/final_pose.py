@@ -1,26 +1,28 @@
-"""The final pose of a match, and its covariance."""
+"""The final pose of a candidate, and its covariance."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from infocons_dist.arrays import Doubles
+from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.detect.coarse_to_fine import SCORE_ONLY
 from infocons_dist.flat.kernels.gauss_newton import CLEAN, SolverOptions
-from infocons_dist.flat.model.polar_pose import affines_of
+from infocons_dist.flat.kernels.pose_step import displacement_jacobians
+from infocons_dist.flat.kernels.records import BANDS, IN_RANGES, PAST_RANGES, PROJECTIVE
 from infocons_dist.flat.prepared import PreparedTemplates
-from infocons_dist.flat.sampling.candidates import Candidates
-from infocons_dist.flat.scoring.evidence import resolved
+from infocons_dist.flat.sampling.candidates import Candidates, moved
+from infocons_dist.flat.scoring.evidence import terms
 from infocons_dist.imaging.kernels.sample import Octaves
 
-FINAL = SolverOptions(steps=12, tolerance=0.02, damping=1e-5, misfit=1.0)
+FINAL = SolverOptions(steps=12, tolerance=0.02, damping=1e-5, leniency=1.0)
 FINAL_BANDPASS = SolverOptions(steps=2, tolerance=0.03, damping=1e-5)
+# Rao's score statistic at which the pixels demand more freedom; by chance, 1 in 20,000 for two parameters.
+DEMAND = 20.0
 
 
 class Estimates(NamedTuple):
-    poses: Doubles
-    scores: Doubles
-    covariances: Doubles  # of a displacement p, in template pixels
+    candidates: Candidates  # at their final poses, with the score of the unfiltered level
+    covariances: Doubles  # of an affine displacement p, in template pixels
 
 
 def estimate(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates) -> Estimates:
@@ -30,44 +32,134 @@ def estimate(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates
     """
     pyramids, starts = prepared.pyramids, _canonical(prepared, candidates.copy())
     found, levels = starts.copy(), pyramids.unfiltered_levels(starts)
-    covariances = _covariances(prepared, found, pyramids.refine(scene, found, levels, FINAL, measure=True))
+    covariances = _fit(prepared, scene, found, levels, FINAL)
     if len(poor := np.flatnonzero(found["score"] * found["sign"] < CLEAN)):
-        band = starts.take(poor)
-        finest = pyramids.bands[band["model"], np.count_nonzero(resolved(pyramids, band), axis=1) - 1]
-        by_band = _covariances(prepared, band, pyramids.refine(scene, band, finest, FINAL_BANDPASS, measure=True))
-        metric = _displacement_metric(prepared.footprints.extents[band["model"]])
-        surer = np.einsum("nii,ni->n", by_band - covariances[poor], metric) < 0
-        pyramids.refine(scene, band, np.where(surer, levels[poor], -1), SCORE_ONLY)  # for the score
+        band, by_band, surer = _on_band(prepared, scene, starts.take(poor), found.take(poor), covariances[poor])
+        pyramids.refine(scene, band, np.where(surer, levels[poor], -1), SCORE_ONLY)
         found[poor[surer]], covariances[poor[surer]] = band[surer], by_band[surer]
-    return Estimates(_canonical(prepared, found)["pose"], found["score"], covariances)
+    in_part, found["ignored"] = found["ignored"] > 0, 0
+    pyramids.refine(scene, found, np.where(in_part, levels, -1), SCORE_ONLY)
+    if len(copies := _digital_copies(prepared, scene, found, levels, snapped := _snapped(prepared, found))):
+        exact = snapped.take(copies)
+        covariances[copies], found[copies] = _fit(prepared, scene, exact, levels[copies], FINAL), exact
+    found["unit_llr"][:, :-1], found["bandwidth"] = candidates["unit_llr"][:, :-1], candidates["bandwidth"]
+    return Estimates(_canonical(prepared, found), covariances)
 
 
-def _canonical(prepared: PreparedTemplates, candidates: Candidates) -> Candidates:
-    for model in set(candidates["model"].tolist()):
-        if (symmetry := prepared.symmetries[model]).order != 1:
-            own = candidates["model"] == model
-            candidates["pose"][own] = symmetry.canonical(candidates["pose"][own], prepared.space)
-    return candidates
+def _snapped(prepared: PreparedTemplates, candidates: Candidates) -> Candidates:
+    """The candidates at the nearest pose that takes pixels to pixels: whole shifts and right angles."""
+    snapped, poses = candidates.copy(), candidates["pose"]
+    quarters, extents = np.round(poses[:, 2:3] / (np.pi / 2)), prepared.footprints.extents[candidates["model"]]
+    half = (np.where(quarters % 2, extents[:, ::-1], extents) - 1) / 2
+    snapped["pose"] = np.hstack([np.round(poses[:, :2] - half) + half, quarters * np.pi / 2, 0 * poses[:, 3:]])
+    snapped["perspective"] = snapped["ignored"] = 0
+    return snapped
+
+
+def _digital_copies(
+    prepared: PreparedTemplates, scene: Octaves, found: Candidates, levels: Indices, snapped: Candidates
+) -> Indices:
+    """Those that fit far better when `snapped`. Lines a pixel wide leave maxima too narrow for a solver to find."""
+    moves = np.abs(found["pose"] - snapped["pose"])[:, 2:].sum(axis=1) * prepared.footprints.radii[found["model"]]
+    is_near = (moves < 4) & (np.abs(found["score"]) < 0.999)
+    prepared.pyramids.refine(scene, snapped, np.where(is_near, levels, -1), SCORE_ONLY)
+    return np.flatnonzero(1 - snapped["score"] * snapped["sign"] < 0.5 * (1 - found["score"] * found["sign"]))
+
+
+def _on_band(
+    prepared: PreparedTemplates, scene: Octaves, starts: Candidates, by_pixels: Candidates, covariances: Doubles
+) -> tuple[Candidates, Doubles, Flags]:
+    """The starts refined on the band that holds most of their evidence, their covariances, and where those are better.
+
+    They are if the band fits about as well as the pixels and is more precise, or if the pixels' pose does not fit it.
+    """
+    pyramids, rows = prepared.pyramids, np.arange(len(starts))
+    slots = terms(pyramids, starts).sum(axis=2).argmax(axis=1)
+    levels = pyramids.bands[starts["model"], slots]
+    own = _fit(prepared, scene, starts, levels, FINAL_BANDPASS)
+    llrs, plain = starts["unit_llr"][rows, slots, 0], -0.5 * np.log1p(-(by_pixels["score"] ** 2))
+    metric = _displacement_metric(prepared.footprints.extents[starts["model"]])[:, :6]
+    is_surer = (np.einsum("nii,ni->n", own - covariances, metric) < 0) & (llrs > 0.5 * plain)
+    pyramids.refine(scene, by_pixels, np.where(is_surer, -1, levels), SCORE_ONLY)
+    return starts, own, is_surer | (by_pixels["unit_llr"][rows, slots, 0] < 0.6 * llrs)
+
+
+def _fit(
+    prepared: PreparedTemplates, scene: Octaves, candidates: Candidates, levels: Indices, options: SolverOptions
+) -> Doubles:
+    """The covariances after refining in place, past the ranges and in perspective where the pixels demand it."""
+    precisions, gradients = prepared.pyramids.measure(scene, candidates, levels, options)
+    if any(prepared.space.free[2:]):
+        freedom = _demanded_freedom(prepared, candidates, precisions, gradients)
+        if len(freed := np.flatnonzero(freedom > candidates["freedom"])):
+            again = candidates.take(freed)
+            again["freedom"] = freedom[freed]
+            precise = prepared.pyramids.measure(scene, again, levels[freed], options._replace(steps=12))[0]
+            # Uneven light also pulls on the pixels, but leaves a poor fit. It does not pull on a band.
+            holds = (again["score"] * again["sign"] > CLEAN) | (prepared.pyramids.levels["slot"][levels[freed]] < BANDS)
+            candidates[freed[holds]], precisions[freed[holds]] = again[holds], precise[holds]
+    return _covariances(prepared, candidates, precisions)
+
+
+def _demanded_freedom(
+    prepared: PreparedTemplates, candidates: Candidates, precisions: Doubles, gradients: Doubles
+) -> Indices:
+    """The freedom under which each fit would gain far more than chance gives, by Rao's score test."""
+    jacobians, affine = _jacobians(candidates), np.flatnonzero(prepared.space.free)
+    information = jacobians.mT @ (precisions + _vague(prepared, candidates)) @ jacobians
+    scores = jacobians.mT @ gradients[..., None]
+
+    def statistic(free: Indices) -> Doubles:
+        own = scores[:, free]
+        return np.asarray((own * np.linalg.solve(information[:, free[:, None], free], own)).sum(axis=(1, 2)))
+
+    past_ranges = statistic(affine)
+    freedom = np.where(past_ranges > DEMAND, PAST_RANGES, IN_RANGES)
+    if prepared.space.stretch > 1:
+        freedom[statistic(np.append(affine, [6, 7])) > past_ranges + DEMAND] = PROJECTIVE
+    return freedom
+
+
+def _covariances(prepared: PreparedTemplates, candidates: Candidates, precisions: Doubles) -> Doubles:
+    """The covariances of the affine p at the centre, in the directions that are free."""
+    jacobians = _jacobians(candidates)
+    is_free = np.column_stack(
+        [np.tile(prepared.space.free, (len(candidates), 1)), *[candidates["freedom"] == PROJECTIVE] * 2]
+    )
+    free = jacobians * is_free[:, None]
+    information = free.mT @ (precisions + _vague(prepared, candidates)) @ free + np.eye(8) * ~is_free[:, None]
+    if candidates["perspective"].any():
+        affine = candidates.copy()
+        affine["perspective"] = 0
+        free = _jacobians(affine) * is_free[:, None]
+    return np.asarray(free[:, :6] @ np.linalg.solve(information, free[:, :6].mT))
+
+
+def _jacobians(candidates: Candidates) -> Doubles:
+    jacobians = np.zeros((len(candidates), 8, 8))
+    displacement_jacobians(np.hstack([candidates["pose"], candidates["perspective"]]), jacobians)
+    return jacobians
+
+
+def _vague(prepared: PreparedTemplates, candidates: Candidates) -> Doubles:
+    """A prior's precision, under which no displacement is much larger than the object itself."""
+    extents = prepared.footprints.extents[candidates["model"]]
+    return np.asarray(_displacement_metric(extents)[..., None] * np.eye(8) / extents.prod(axis=1)[:, None, None])
 
 
 def _displacement_metric(extents: Doubles) -> Doubles:
     """The mean squared displacement of the object's pixels for a unit of each p."""
-    return np.column_stack([np.ones_like(extents), extents**2 / 12, extents**2 / 12])
+    squares = extents**2 / 12
+    return np.column_stack([np.ones_like(extents), squares, squares, squares * squares.sum(axis=1, keepdims=True)])
 
 
-def _covariances(prepared: PreparedTemplates, candidates: Candidates, precisions: Doubles) -> Doubles:
-    """The covariances of p in the directions that the space leaves free, at most about the object's own size."""
-    extents = prepared.footprints.extents[candidates["model"]]
-    vague = _displacement_metric(extents)[..., None] * np.eye(6) / extents.prod(axis=1)[:, None, None]
-    free = _motions(candidates["pose"])[..., prepared.space.free]
-    transposed = free.transpose(0, 2, 1)
-    return np.asarray(free @ np.linalg.solve(transposed @ (precisions + vague) @ free, transposed))
-
-
-def _motions(poses: Doubles) -> Doubles:
-    """Displacements p that span a change of position, of angle, of scale and of stretch."""
-    ahead, behind = (affines_of((poses[:, None] + nudge * np.eye(6)[2:]).reshape(-1, 6)) for nudge in (1e-4, -1e-4))
-    changes = (ahead - behind)[..., :2].reshape(-1, 4, 2, 2) / 2e-4
-    motions = np.tile(np.eye(6), (len(poses), 1, 1))
-    motions[:, 2:, 2:] = np.linalg.solve(affines_of(poses)[:, None, :, :2], changes).reshape(-1, 4, 4).swapaxes(1, 2)
-    return motions
+def _canonical(prepared: PreparedTemplates, candidates: Candidates) -> Candidates:
+    """The candidates, turned in place to the one of their symmetric poses that is reported."""
+    for model in set(candidates["model"].tolist()):
+        if (symmetry := prepared.symmetries[model]).order != 1:
+            own = candidates["model"] == model
+            turned = moved(
+                candidates[own], symmetry.to_canonical(candidates["pose"][own, 2], prepared.space), prepared.space
+            )
+            candidates["pose"][own], candidates["perspective"][own] = turned["pose"], turned["perspective"]
+    return candidates

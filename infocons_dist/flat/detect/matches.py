@@ -1,44 +1,36 @@
 """The Match records of a search's winners."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
 from infocons_dist.arrays import Doubles
-from infocons_dist.flat.detect.final_pose import Estimates
-from infocons_dist.flat.model.polar_pose import affines_of
-from infocons_dist.flat.model.pose import FlatPose, centre_of, pose_jacobians, pose_of
+from infocons_dist.flat.detect.decide import Decision
+from infocons_dist.flat.detect.verify import Verified
+from infocons_dist.flat.model.polar_pose import affines_of, homographies_of, tangents
+from infocons_dist.flat.model.pose import FlatPose, pose_jacobians, pose_of
 from infocons_dist.flat.prepared import PreparedTemplates
-from infocons_dist.search.decision import Maxima, Verdict
 from infocons_dist.search.match import Match
 
 VAGUE = 0.25  # a deviation of this share of the object's size leaves a parameter undetermined
+USUAL_MISFIT, MISFIT_POWER = 1.0, 0.72  # tests/benchmarks/flat_fit_constants.py fits these to damaged objects
 RADIAN = math.degrees(1)
 
 
-def matches_of(
-    prepared: PreparedTemplates, maxima: Maxima, verdicts: Sequence[Verdict], estimates: Estimates
-) -> list[Match]:
-    models = maxima.classes[[verdict.winner for verdict in verdicts]].tolist()
-    affines = affines_of(estimates.poses)
-    offsets = np.array([centre_of(prepared.templates[k].mask.shape) - prepared.samplers[k].centre for k in models])
-    jacobians = _jacobians(affines[..., :2], offsets)
-    covariances = (
-        jacobians
-        @ (estimates.covariances + [_spin(prepared, model) for model in models])
-        @ jacobians.transpose(0, 2, 1)
-    )
-    covariances[:, range(6), range(6)] = np.abs(covariances[:, range(6), range(6)])  # 0 may round either way
+def matches_of(prepared: PreparedTemplates, decision: Decision, origin: Doubles) -> list[Match]:
+    """The winners as matches. `origin` is where the searched pixels start in the user's scene."""
+    if not decision.verdicts:
+        return []
+    maxima, winners = decision.maxima, decision.verified.take(decision.winners)
+    candidates, models = winners.candidates, winners.candidates["model"].tolist()
+    candidates["pose"][:, :2] += origin
+    from_box = homographies_of(candidates["pose"], candidates["perspective"])
+    covariances = _covariances(prepared, winners)
     matches = []
-    for k, (model, (winner, rival)) in enumerate(zip(models, verdicts, strict=True)):
-        template, matrix = prepared.templates[model], affines[k].copy()
-        matrix[:, 2] -= matrix[:, :2] @ prepared.samplers[model].centre
-        pose, symmetry, score = (
-            pose_of(matrix, template.mask.shape),
-            prepared.symmetries[model],
-            float(estimates.scores[k]),
-        )
+    for k, (model, (winner, rival)) in enumerate(zip(models, decision.verdicts, strict=True)):
+        template, agreement = prepared.templates[model], winners.agreements[k]
+        matrix, homography = _maps(prepared, model, from_box[k])
+        pose, score = pose_of(matrix, template.mask.shape), float(candidates["score"][k])
         match = Match(
             label=template.label,
             score=min(max(abs(score) if template.is_silhouette else score, -1.0), 1.0),
@@ -46,14 +38,42 @@ def matches_of(
             matrix=matrix,
             pose=pose,
             covariance=covariances[k],
-            box=prepared.footprints.box(model, affines[k]),
+            box=prepared.footprints.box(model, from_box[k]),
             runner_up=None if rival is None else prepared.templates[maxima.classes[rival]].label,
             margin=None if rival is None else float(maxima.log_odds[winner] - maxima.log_odds[rival]),
             undetermined=_undetermined(prepared, model, pose, covariances[k]),
-            symmetry_order=symmetry.poses_within(estimates.poses[k, 2], prepared.space),
+            symmetry_order=prepared.symmetries[model].poses_within(candidates["pose"][k, 2], prepared.space),
+            homography=homography,
+            visible=float(agreement["visible"]),
+            misfit=float(agreement["misfit"]),
         )
         matches.append(match)
     return matches
+
+
+def _maps(prepared: PreparedTemplates, model: int, from_box: Doubles) -> tuple[Doubles, Doubles]:
+    """The affine map at the template's centre and the homography, from the template's own pixels."""
+    centre = prepared.samplers[model].centre
+    homography = from_box @ _shift(-centre)
+    if not homography[2, :2].any():
+        return homography[:2].copy(), homography
+    middle = centre + prepared.offsets[model]
+    return tangents(homography @ _shift(middle)) @ _shift(-middle), homography / (homography[2] @ [*middle, 1])
+
+
+def _shift(by: Doubles) -> Doubles:
+    return np.array([[1, 0, by[0]], [0, 1, by[1]], [0, 0, 1]])
+
+
+def _covariances(prepared: PreparedTemplates, winners: Verified) -> Doubles:
+    """Those of FlatPose. A residual that is more than noise also shifts the pose by more than noise would."""
+    models = winners.candidates["model"]
+    widening = np.maximum(winners.agreements["misfit"] / USUAL_MISFIT, 1) ** MISFIT_POWER
+    own = winners.covariances * widening[:, None, None] + [_spin(prepared, model) for model in models.tolist()]
+    jacobians = _jacobians(affines_of(winners.candidates["pose"])[..., :2], prepared.offsets[models])
+    covariances = jacobians @ own @ jacobians.mT
+    covariances[:, range(6), range(6)] = np.abs(covariances[:, range(6), range(6)])  # 0 may round either way
+    return np.asarray(covariances)
 
 
 def _spins(prepared: PreparedTemplates, model: int) -> bool:

@@ -1,116 +1,135 @@
-"""The search of one scene for flat objects: each scan and its refinement, then the final poses."""
+"""The search of one scene for flat objects. Each scan proposes seeds, which are refined and then verified."""
 
+import math
 import threading
-from dataclasses import dataclass
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.files.pixels import split_alpha
+from infocons_dist.files.pixels import has_colour, split_alpha
 from infocons_dist.flat.detect.cells import Cell, cells_of
-from infocons_dist.flat.detect.coarse_to_fine import best_of, refine_seeds, search_cell
-from infocons_dist.flat.detect.final_pose import Estimates, estimate
+from infocons_dist.flat.detect.coarse_to_fine import are_distinct, search_cell
+from infocons_dist.flat.detect.decide import Decision, decide
+from infocons_dist.flat.detect.frame import Frame
+from infocons_dist.flat.detect.gate import Gate, gates_for
 from infocons_dist.flat.detect.matches import matches_of
+from infocons_dist.flat.detect.places import Places, places_of, refine_places
+from infocons_dist.flat.detect.verify import Verified, verify
 from infocons_dist.flat.index.limits import check_scene
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.candidates import Candidates, joined
-from infocons_dist.flat.scoring.evidence import evidence, log_ratio, terms
+from infocons_dist.flat.scoring.evidence import evidence
 from infocons_dist.imaging.kernels.sample import Octaves
 from infocons_dist.imaging.pyramid import octaves_of
-from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import RunStage
 
-REFINED = (8, 30)  # candidates of each scan, beside those asked for and the promising
-BEYOND_DOUBT = 14.0  # evidence that a partial or displaced fit does not reach
-RESTARTS = 6  # of the second scan's best
-TASK_SIZE = 16
+BEYOND_DOUBT = 5.0  # a significance that a partial or displaced fit does not reach
+CLOSE, NOISE_MISFIT = 0.1, 1.6  # a fit that leaves less unexplained, or little but noise, can hardly be beaten
+SCATTERED = 0.3  # unless what it leaves lies in one spot, as with a twin that differs in a digit
+EXACT, EXACT_MISFIT = 0.03, 1.3
+LEADING_SHARE = 0.5  # of the evidence of the last match that was asked for; a better match has more than that
+TASK_SIZE = 16  # candidates to verify
 
 
-@dataclass(frozen=True)
-class Refinement:
-    seeds: Candidates
-    is_best: NDArray[np.bool_]
-    restarts: int
-
-
-@dataclass(frozen=True)
-class Estimate:
-    candidates: Candidates
-
-
-class Judgement(NamedTuple):
-    maxima: Maxima
-    verdicts: list[Verdict]
-    winners: Candidates
+class Scanning(NamedTuple):
+    cell: Cell
+    gate: Gate
 
 
 class FlatProblem:
-    """One scene's search. The fine scan is skipped if the quick one finds, beyond doubt, all that was asked for."""
+    """One scene's search. It ends early once it has, beyond doubt, as many objects as were asked for."""
 
     def __init__(self, prepared: PreparedTemplates, scene: NDArray[Any], query: Query) -> None:
         self.prepared, self._query = prepared, query
-        self._colour, alpha = split_alpha(scene)
-        height, width = self._colour.shape[:2]
+        height, width = split_alpha(scene)[0].shape[:2]
         check_scene(width, height, prepared.templates, prepared.space)
-        self.trials = height * width * sum(bank.trials for bank in prepared.scans[0])
-        self._weights = None if alpha is None or alpha.min() == alpha.max() else alpha / np.float32(alpha.max())
+        self._frame = Frame(width, height, query.region, prepared.reach)
+        self._pixels = scene[self._frame.pixels]
+        self.trials = prepared.trials_in(self._frame.region_area)
+        self._channels = 3 if prepared.are_neutral.any() and has_colour(self._pixels) else prepared.channels
         self._lock = threading.Lock()
         self._octaves: Octaves | None = None
 
     def search(self, run_stage: RunStage) -> list[Match]:
-        maxima, verdicts, winners = self.detect(run_stage)
-        tasks = [Estimate(winners[at : at + TASK_SIZE]) for at in range(0, len(winners), TASK_SIZE)]
-        if not tasks:
-            return []
-        estimates = Estimates(*map(np.concatenate, zip(*run_stage("final poses", tasks), strict=True)))
-        return matches_of(self.prepared, maxima, verdicts, estimates)
+        return matches_of(self.prepared, self.detect(run_stage), self._frame.origin)
 
-    def detect(self, run_stage: RunStage) -> Judgement:
-        """The objects to report, before their final poses."""
-        refined = joined([])
-        for depth, banks in enumerate(self.prepared.scans):
-            if cells := cells_of(banks, depth, *self._colour.shape[:2]):
-                proposed = joined(list(run_stage("scan", cells)))
-                refined = joined([refined, *run_stage("refine", self._refinements(proposed, depth))])
-            judgement = self._judged(refined)
-            sure = np.count_nonzero(evidence(self.prepared.pyramids, judgement.winners) >= BEYOND_DOUBT)
-            if sure == self._query.max_matches:
+    def detect(self, run_stage: RunStage) -> Decision:
+        """The verdicts on all that was verified."""
+        old_refined = joined([])
+        decision = self._decided(verified := Verified.joined([]))
+        for gate in gates_for(self._query, self.prepared.clutter, self.trials) if self._frame.region_area else ():
+            old_seeds = joined([])  # what a stricter gate dropped is tried again
+            for depth, banks in enumerate(self.prepared.scans[: 1 if gate.is_quick else None]):
+                scanning = [
+                    Scanning(cell, self._raised(gate, decision)) for cell in cells_of(banks, depth, self._frame)
+                ]
+                for seeds in self._leading_first(self._unseen(old_seeds, joined(list(run_stage("scan", scanning))))):
+                    refined = self._unseen(old_refined, self._refined(seeds, self._raised(gate, decision), run_stage))
+                    old_seeds, old_refined = joined([old_seeds, seeds]), joined([old_refined, refined])
+                    if parts := [refined[at : at + TASK_SIZE] for at in range(0, len(refined), TASK_SIZE)]:
+                        verified = Verified.joined([verified, *run_stage("verify", parts)])
+                        if self._is_beyond_doubt(decision := self._decided(verified)):
+                            return decision
+            if not gate.is_quick and len(decision.verdicts) >= (self._query.max_matches or 1):
                 break
-        return judgement
+        return decision
 
-    def run(self, task: Cell | Refinement | Estimate) -> Candidates | Estimates:
-        if isinstance(task, Refinement):
-            return refine_seeds(self.prepared, self._scene(), task.seeds, task.is_best, task.restarts)
-        if isinstance(task, Estimate):
-            return estimate(self.prepared, self._scene(), task.candidates)
-        return search_cell(self.prepared, self._scene(), task)
+    def _refined(self, seeds: Candidates, gate: Gate, run_stage: RunStage) -> Candidates:
+        seeds = seeds.compress(gate.admits(self.prepared.pyramids, seeds, 1))
+        refined = joined(list(run_stage("refine", places_of(self.prepared, seeds, gate))))
+        return refined.compress(gate.admits_finally(self.prepared.pyramids, refined))
 
-    def _refinements(self, proposed: Candidates, depth: int) -> list[Refinement]:
-        seeds = best_of(self.prepared, proposed, REFINED[depth] + min(self._query.max_matches or 4, 100))
-        is_best = self.prepared.footprints.suppressors(seeds) == np.arange(len(seeds))
-        return [
-            Refinement(seeds[at : at + TASK_SIZE], is_best[at : at + TASK_SIZE], RESTARTS if at == 0 and depth else 0)
-            for at in range(0, len(seeds), TASK_SIZE)
-        ]
+    def _raised(self, gate: Gate, decision: Decision) -> Gate:
+        """Once there are `max_matches`, the gate for what could beat the last of them, up to the default one."""
+        if len(decision.verdicts) != self._query.max_matches:
+            return gate
+        last = max(10 ** -decision.maxima.significance[decision.winners[-1]], Query().false_alarms)
+        return gate._replace(evidence=max(gate.evidence, self.prepared.clutter.needed_evidence(self.trials, last)))
 
-    def _judged(self, candidates: Candidates) -> Judgement:
-        prepared = self.prepared
-        log_odds = log_ratio(prepared.pyramids, candidates) + prepared.log_priors[candidates["model"]]
-        significance = prepared.clutter.significance(
-            terms(prepared.pyramids, candidates), candidates["model"], self.trials
+    def run(self, task: Scanning | Places | Candidates) -> Candidates | Verified:
+        if isinstance(task, Scanning):
+            return search_cell(self.prepared, self._scene(), task.cell, task.gate)
+        if isinstance(task, Places):
+            return refine_places(self.prepared, self._scene(), task)
+        return verify(self.prepared, self._scene(), self._channels, task)
+
+    def _unseen(self, seen: Candidates, candidates: Candidates) -> Candidates:
+        """The distinct candidates, best first, without those that repeat one seen before and are hardly better."""
+        both = joined([seen, candidates])
+        strength = evidence(self.prepared.pyramids, both) * np.where(np.arange(len(both)) < len(seen), 1.15, 1)
+        order = np.argsort(-strength, kind="stable")
+        return both.take(order[are_distinct(self.prepared, both.take(order)) & (order >= len(seen))])
+
+    def _leading_first(self, seeds: Candidates) -> Iterator[Candidates]:
+        """The seeds that could be among the `max_matches` best, if that many look sure; then the rest."""
+        strength, count = evidence(self.prepared.pyramids, seeds), self._query.max_matches
+        leading = len(seeds)
+        places = np.flatnonzero(self.prepared.footprints.suppressors(seeds) == np.arange(len(seeds)))
+        if count and len(places) > count:
+            leading = int(np.count_nonzero(strength >= LEADING_SHARE * strength[places[count - 1]]))
+        return (portion for portion in (seeds[:leading], seeds[leading:]) if len(portion))
+
+    def _decided(self, verified: Verified) -> Decision:
+        return decide(self.prepared, verified, self.trials, self._query, self._frame.origin)
+
+    def _is_beyond_doubt(self, decision: Decision) -> bool:
+        """Whether as many matches as were asked for stand out so far, and fit so well, that none can be better."""
+        fits = decision.verified.agreements[decision.winners]
+        significance = decision.maxima.significance[decision.winners]
+        are_close = ((fits["unexplained"] < CLOSE) & (fits["scattered"] > SCATTERED)) | (fits["misfit"] < NOISE_MISFIT)
+        are_exact = (fits["unexplained"] < EXACT) & (fits["misfit"] < EXACT_MISFIT)  # all that a plain template can be
+        are_sure = np.where(
+            are_exact, significance > -math.log10(Query().false_alarms), are_close & (significance > BEYOND_DOUBT)
         )
-        maxima = Maxima(candidates["model"], log_odds, significance)
-        verdicts = judge(
-            maxima,
-            lambda order: prepared.footprints.suppressors(candidates.take(order), significance[order]),
-            self._query,
-        )
-        return Judgement(maxima, verdicts, candidates.take([verdict.winner for verdict in verdicts]))
+        return bool(np.count_nonzero(are_sure) == self._query.max_matches)
 
     def _scene(self) -> Octaves:
         with self._lock:
             if self._octaves is None:
-                self._octaves = octaves_of(self._colour, self._weights, self.prepared.channels)
+                colour, alpha = split_alpha(self._pixels)
+                weights = None if alpha is None or alpha.min() == alpha.max() else alpha / np.float32(alpha.max())
+                self._octaves = octaves_of(colour, weights, self._channels)
             return self._octaves

@@ -1,76 +1,76 @@
-"""The scan of one window, and the candidates that it yields."""
-
-import math
+"""The candidates of one window: the peaks of a bank's response, aligned on the gradient field."""
 
 import numpy as np
 
-from infocons_dist.arrays import Floats, Indices
+from infocons_dist.arrays import Doubles, Flags, Floats, Indices
 from infocons_dist.compiled.simd_float import MAX_LANES
-from infocons_dist.flat.index.template_bank import FilterBank
+from infocons_dist.flat.detect.gate import Gate
+from infocons_dist.flat.index.template_bank import MAX_CORRELATION_AMONG_CLASSES, FilterBank
 from infocons_dist.flat.kernels.coarse_align import RESPONSE, coarse_align
 from infocons_dist.flat.model.polar_pose import poses_of
 from infocons_dist.flat.sampling.candidates import Candidates, candidates_of
-from infocons_dist.imaging.kernels.correlate import TAGS
 from infocons_dist.imaging.kernels.sample import Octaves
-from infocons_dist.imaging.scan import Window, scan_window
+from infocons_dist.imaging.scan import ScannedWindow, Window, scan_window
 
-DRAWN = 1.5  # maxima at first, over the root of the window's area
-ALIGNED = 0.25  # the share of them that goes on after the first steps
-TAKEN = 0.075  # and the share that is handed on at first; fewer in colour, which discriminates better
-MANY_REPLICAS = 100  # a bank with fewer has fewer ways to be misled, and draws fewer maxima
 STEPS = 2
+HALFWAY = 0.85  # the share of the final threshold that the first steps must reach
+STRONG, STRONG_FLOOR = 1.55, 0.7  # a response this many times its threshold needs only this share of the correlation
+SMALL_BANK_FLOOR = 0.8
+# A peak with these shares of an exact copy's response, and of the least correlation, is kept without any step.
+SURE, SURE_FLOOR = 0.62, 0.75
 
-_SPARE_LANES = np.zeros(MAX_LANES, np.int64)
+
+def propose(scene: Octaves, bank: FilterBank, window: Window, gate: Gate) -> Candidates:
+    """The window's candidates that pass the gate, best first. Their `model` is the index of an anchor."""
+    share = gate.response_share(bank.is_fine)
+    scanned = scan_window(scene, bank.filters, window, share * bank.ideal)
+    states, entries = np.zeros((RESPONSE + 1, len(scanned.responses)), np.float32), bank.entry_of[scanned.responses]
+    states[:RESPONSE] = bank.affines.take(scanned.responses, axis=1)
+    states[5], states[2] = np.divmod(scanned.positions, scanned.grid.width)
+    floors = gate.correlations(bank.dof)[entries] * (SMALL_BANK_FLOOR if bank.is_small else 1)
+    is_sure = scanned.heights * share > SURE
+    # The ground around a sparse or thin template can pull its alignment off, so sure peaks are also kept as they are.
+    sure = _sure(scanned, bank, states[:, is_sure], entries[is_sure], SURE_FLOOR * floors[is_sure])
+    # A shadow or noise fills the flat parts of a field, which lowers its correlation but not its response.
+    floors = floors * np.where(scanned.heights > STRONG, STRONG_FLOOR, 1)
+    for part in (HALFWAY, 1.0):
+        states = _aligned(scanned, bank, states, entries, STEPS)
+        kept = _reach(bank, states, part * floors)
+        states, entries, floors = states[:, kept], entries[kept], floors[kept]
+    return _candidates(scanned, bank, window, np.hstack([states, sure[0]]), np.append(entries, sure[1]))
 
 
-class Scan:
-    """A window's local maxima of the matched filter, to be taken from the strongest down."""
+def _sure(
+    scanned: ScannedWindow, bank: FilterBank, states: Floats, entries: Indices, floors: Doubles
+) -> tuple[Floats, Indices]:
+    """The states that reach their floors without a step, and their entries."""
+    states[RESPONSE] = _aligned(scanned, bank, states, entries, 1)[RESPONSE]
+    kept = _reach(bank, states, floors)
+    return states[:, kept], entries[kept]
 
-    def __init__(self, scene: Octaves, bank: FilterBank, window: Window) -> None:
-        self._bank, self._window = bank, window
-        self._grid, self._margin, self._field, peaks = scan_window(scene, bank.filters, window)
-        self._peaks = -peaks
-        self._drawn = self._taken = 0
-        self._states, self._entries = np.empty((RESPONSE + 1, 0), np.float32), np.empty(0, np.int64)
 
-    def take(self) -> Candidates:
-        """The best candidates that are left. Each portion is as large as all before it."""
-        variety = min(len(self._bank.entry_of) / MANY_REPLICAS, 1)
-        first = math.ceil(DRAWN * math.sqrt(self._window.width * self._window.height * variety)) + 8
-        count = self._taken or math.ceil(first * TAKEN / math.sqrt(self._bank.channels))
-        if len(self._entries) < count and len(self._peaks):
-            self._draw(self._drawn or first)
-        portion = self._candidates(self._states[:, :count], self._entries[:count])
-        self._states, self._entries, self._taken = self._states[:, count:], self._entries[count:], self._taken + count
-        return portion
+def _reach(bank: FilterBank, states: Floats, floors: Doubles) -> Flags:
+    return np.asarray((np.abs(states[RESPONSE]) if bank.filters.negatives else states[RESPONSE]) > floors)
 
-    def _draw(self, count: int) -> None:
-        """Coarsely align the next `count` maxima, and queue them, best first."""
-        if count < len(self._peaks):
-            self._peaks.partition(count)
-        peaks, self._peaks, self._drawn = -self._peaks[:count], self._peaks[count:], self._drawn + count
-        replicas, positions = np.divmod(np.sort(peaks % (TAGS << 32)), 1 << 32)
-        states, entries = np.zeros((RESPONSE + 1, len(peaks) + MAX_LANES), np.float32), self._bank.entry_of[replicas]
-        states[:RESPONSE, : len(peaks)] = self._bank.affines.take(replicas, axis=1)
-        states[5, : len(peaks)], states[2, : len(peaks)] = np.divmod(positions, self._grid.width)
-        states, order = self._aligned(states, entries)
-        better = np.sort(order[: math.ceil(ALIGNED * len(order))])
-        again, among = self._aligned(states.take(np.append(better, _SPARE_LANES), axis=1), entries[better])
-        states[:, better], order[: len(better)] = again[:, : len(better)], better[among]
-        self._states = np.concatenate([self._states, states.take(order, axis=1)], axis=1)
-        self._entries = np.concatenate([self._entries, entries[order]])
 
-    def _aligned(self, states: Floats, entries: Indices) -> tuple[Floats, Indices]:
-        """The states after a few steps, and their order from best to worst."""
-        moved, bank = np.zeros_like(states), self._bank
-        coarse_align(self._field, self._grid, bank.descent, bank.descent_ends, entries, STEPS, states, moved)
-        responses = moved[RESPONSE, : len(entries)]
-        return moved, np.argsort(-np.abs(responses) if bank.filters.negatives else -responses, kind="stable")
+def _candidates(
+    scanned: ScannedWindow, bank: FilterBank, window: Window, states: Floats, entries: Indices
+) -> Candidates:
+    order = np.argsort(-np.abs(states[RESPONSE]), kind="stable")
+    order = order[(states[0] * states[4] - states[1] * states[3])[order] > 0.1]  # not collapsed or mirrored
+    states, entries = states[:, order], entries[order]
+    affines = states[:RESPONSE].T.astype(float).reshape(-1, 2, 3)
+    affines[..., :2] *= (window.stride / bank.spacings[entries])[:, None, None]
+    affines[..., 2] = (affines[..., 2] + (window.left, window.top) - scanned.margin + 0.5) * window.stride - 0.5
+    found = candidates_of(poses_of(affines), bank.anchors[entries], np.where(states[RESPONSE] < 0, -1.0, 1.0))
+    # A replica stands for those of other classes that it resembles, so the object may be one of its rivals.
+    found["coarse_score"] = (np.abs(states[RESPONSE]) > MAX_CORRELATION_AMONG_CLASSES) & (len(bank.anchors) > 1)
+    return found
 
-    def _candidates(self, states: Floats, entries: Indices) -> Candidates:
-        window, bank = self._window, self._bank
-        affines = states[:RESPONSE].T.astype(float).reshape(-1, 2, 3)
-        affines[..., :2] *= (window.stride / bank.spacings[entries])[:, None, None]
-        affines[..., 2] = (affines[..., 2] + (window.left, window.top) - self._margin + 0.5) * window.stride - 0.5
-        signs = np.where(states[RESPONSE] < 0, -1.0, 1.0) if bank.filters.negatives else 1
-        return candidates_of(poses_of(affines), bank.models[entries], signs)
+
+def _aligned(scanned: ScannedWindow, bank: FilterBank, states: Floats, entries: Indices, steps: int) -> Floats:
+    """The states after some steps, with the best correlation before any of them."""
+    padded = np.zeros((2, RESPONSE + 1, len(entries) + MAX_LANES), np.float32)
+    padded[0, :, : len(entries)] = states
+    coarse_align(scanned.field, scanned.grid, bank.descent, bank.descent_ends, entries, steps, padded[0], padded[1])
+    return padded[1, :, : len(entries)]

@@ -6,12 +6,17 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.arrays import Doubles
-from infocons_dist.flat.kernels.suppress import MASK_POINTS, MASK_SIDE, suppress
-from infocons_dist.flat.model.polar_pose import affines_of
+from infocons_dist.arrays import Doubles, Flags, Indices
+from infocons_dist.compiled.jit import frozen
+from infocons_dist.flat.kernels.block_moments import ACROSS
+from infocons_dist.flat.kernels.suppress import MASK_POINTS, MASK_SIDE, Shapes, deduplicate, suppress
+from infocons_dist.flat.model.polar_pose import affines_of, mapped
 from infocons_dist.flat.model.template import Template
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
+
+MAX_OVERLAP = 0.62  # a little over the documented 60 %, as it is measured on a sample of points
+_BLOCK_POINTS = (np.argwhere(np.ones((2 * ACROSS, 2 * ACROSS)))[:, ::-1] + 0.5) / (2 * ACROSS) - 0.5  # four in each
 
 
 class Footprints:
@@ -20,36 +25,57 @@ class Footprints:
     def __init__(self, templates: Sequence[Template], samplers: Sequence[TemplateSampler]) -> None:
         self.extents = np.array([sampler.extent for sampler in samplers])
         self.radii = np.hypot(*self.extents.T) / np.sqrt(12)  # the root mean square distance from the centre
-        self.maps = np.array([_map(*pair) for pair in zip(templates, samplers, strict=True)])
-        self.points = np.array([_points(covered) for covered in self.maps]) * self.extents[:, None]
-        self.areas = np.array([float(template.binary_mask.sum()) for template in templates])
+        masks = np.array([_map(*pair) for pair in zip(templates, samplers, strict=True)])
+        points = np.array([_points(covered) for covered in masks]) * self.extents[:, None]
+        areas = np.array([float(template.binary_mask.sum()) for template in templates])
+        self.shapes = Shapes(self.extents.copy(), areas, masks, points)
         self.hulls = [_hull(template) - each.centre for template, each in zip(templates, samplers, strict=True)]
 
-    def suppressors(self, candidates: Candidates, significance: Doubles | float = np.inf) -> NDArray[np.int64]:
+    def suppressors(self, candidates: Candidates, tolerated: Doubles | float = MAX_OVERLAP) -> Indices:
         """For candidates from best to worst: the index of the one that suppresses each, or its own if none does.
 
-        A less significant one may overlap a better one less, as the overlap could be all its evidence.
+        `tolerated` is the share of each that may lie under a better one.
         """
-        tolerated = np.interp(np.broadcast_to(significance, len(candidates)), (4, 10), (0.2, 0.6))
-        suppressed_by = np.empty(len(candidates), np.int64)
-        models = np.ascontiguousarray(candidates["model"])
+        affines, models = affines_of(candidates["pose"]), np.ascontiguousarray(candidates["model"])
+        shares, suppressed_by = np.full(len(models), tolerated), np.empty(len(models), np.int64)
         suppress(
-            affines_of(candidates["pose"]),
-            models,
-            tolerated,
-            self.extents,
-            self.areas,
-            self.maps,
-            self.points,
-            suppressed_by,
+            affines, models, *_by_x(candidates), self.radii_of(candidates), shares, frozen(self.shapes), suppressed_by
         )
         return suppressed_by
 
-    def box(self, model: int, affine: Doubles) -> tuple[float, float, float, float]:
-        """Left, top, right and bottom of the object in the scene."""
-        outline = self.hulls[model] @ affine[:, :2].T + affine[:, 2]
+    def radii_of(self, candidates: Candidates) -> Doubles:
+        """Those of circles around the candidates' boxes, in scene pixels."""
+        poses = candidates["pose"]
+        longest = np.exp(poses[:, 3] + np.arcsinh(np.hypot(poses[:, 4], poses[:, 5])))
+        return np.asarray(longest * np.sqrt(3) * self.radii[candidates["model"]])
+
+    def blocks_under(self, candidate: Candidates, others: Candidates) -> Flags:
+        """For each of the `others`, which of a candidate's 8x8 blocks lie on its mask, at least in part."""
+        own, theirs = affines_of(candidate["pose"])[0], affines_of(others["pose"])
+        points = _BLOCK_POINTS * self.extents[candidate["model"]] @ own[:, :2].T + own[:, 2]
+        seen = (
+            (points - theirs[:, None, :, 2]) @ np.linalg.inv(theirs[..., :2]).mT / self.extents[others["model"], None]
+        )
+        columns, rows = np.moveaxis(np.clip((seen + 0.5) * MASK_SIDE, 0, MASK_SIDE - 1).astype(int), 2, 0)
+        is_under = (np.abs(seen) < 0.5).all(axis=2) & self.shapes.masks[others["model"][:, None], rows, columns]
+        return np.asarray(is_under.reshape(-1, ACROSS, 2, ACROSS, 2).any(axis=(2, 4)).reshape(len(others), -1))
+
+    def are_distinct(self, candidates: Candidates, reach: Doubles) -> Flags:
+        """Which candidates have none of their model before them within that model's `reach`, in its pixels."""
+        first = np.empty(len(candidates), bool)
+        deduplicate(candidates, *_by_x(candidates), reach, self.radii, first)
+        return first
+
+    def box(self, model: int, homography: Doubles) -> tuple[float, float, float, float]:
+        """Left, top, right and bottom of the object in the scene, under a 2x3 or a 3x3 map."""
+        outline = mapped(self.hulls[model], homography)
         (left, top), (right, bottom) = outline.min(axis=0).tolist(), outline.max(axis=0).tolist()
         return left, top, right, bottom
+
+
+def _by_x(candidates: Candidates) -> tuple[Indices, Doubles]:
+    order = np.argsort(candidates["pose"][:, 0])
+    return order, candidates["pose"][order, 0]
 
 
 def _map(template: Template, sampler: TemplateSampler) -> NDArray[np.bool_]:

@@ -34,6 +34,7 @@ DAMPING = 0.1
 class SteepestDescent:
     records: NDArray[Any]
     information: Doubles  # the field's Fisher information of x, y, angle, log scale, a and b, over its energy
+    dof: float  # the number of samples over which the field's energy is spread
 
 
 def descent_of(sampler: TemplateSampler, spacing: float, space: AffineSpace) -> SteepestDescent:
@@ -61,7 +62,12 @@ def descent_of(sampler: TemplateSampler, spacing: float, space: AffineSpace) -> 
     records["channel"], records["weight"] = channel, weight[: len(row)]
     records["u"], records["v"] = column - (grid.width - 1) / 2, row - (grid.height - 1) / 2
     records["x"], records["y"] = np.split(columns.T, 2)
-    return SteepestDescent(records, information)
+    return SteepestDescent(records, information, _spread(values[0] ** 2 * weight))
+
+
+def _spread(energies: Doubles) -> float:
+    by_sample = energies.reshape(2, -1).sum(axis=0)
+    return float(by_sample.sum() ** 2 / (by_sample @ by_sample + 1e-30))
 
 
 def _steps(information: Doubles, reach: Doubles, space: AffineSpace) -> Doubles:

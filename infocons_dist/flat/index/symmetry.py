@@ -4,14 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infocons_dist.arrays import Doubles, composed
-from infocons_dist.flat.model.polar_pose import affines_of, angle_near, poses_of
+from infocons_dist.arrays import Doubles, Flags
+from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 
 ORDERS = np.arange(16, 1, -1)
-SYMMETRY_SIDE = 48  # samples across the object
-MIN_DIFFERENCE = 0.15  # a difference of this share of the template's range, anywhere, tells two poses apart
+COARSE_SIDE, FINE_SIDE = 40, 600  # samples across the object, at most
+MIN_DIFFERENCE = 0.12  # a difference of this share of the template's range, anywhere, tells two poses apart
+SHIFT, SHIFT_BY_SIZE = 0.3, 0.003  # how far an edge may be off, in samples and in sides of the object
 
 
 class Symmetry(NamedTuple):
@@ -26,15 +27,12 @@ class Symmetry(NamedTuple):
         affines[..., 2] = self.centre - affines[..., :2] @ self.centre
         return affines
 
-    def canonical(self, poses: Doubles, space: AffineSpace) -> Doubles:
-        """Of the equally good poses, those nearest to the middle of the space's rotations."""
-        middle = float(np.radians(np.mean(space.rotation)))
-        excess = poses[:, 2] - middle
-        if self.order:
-            excess = np.round(excess * self.order / (2 * np.pi)) * 2 * np.pi / self.order
-        poses = poses_of(composed(affines_of(poses), self.turned(-excess)))
-        poses[:, 2] = angle_near(poses[:, 2], middle)
-        return poses
+    def to_canonical(self, angles: Doubles, space: AffineSpace) -> Doubles:
+        """The symmetries that take poses at these angles nearest to the middle of the space's rotations."""
+        excess = angles - np.radians(np.mean(space.rotation))
+        return self.turned(
+            -(np.round(excess * self.order / (2 * np.pi)) * 2 * np.pi / self.order if self.order else excess)
+        )
 
     def poses_within(self, angle: float, space: AffineSpace) -> int:
         """How many of the equally good poses lie in the space."""
@@ -46,15 +44,58 @@ class Symmetry(NamedTuple):
 
 
 def symmetry_of(sampler: TemplateSampler) -> Symmetry:
-    """The template's highest order of rotational symmetry, up to 16, about its centroid."""
-    spacing, centre = max(sampler.side / SYMMETRY_SIDE, 1.5), sampler.centroid
-    affines = Symmetry(1, centre).turned(np.array([0, 1, 2.5, *(2 * np.pi / ORDERS)]))  # 1 and 2.5 are in no order
+    """The template's highest order of rotational symmetry, up to 16, about its centroid.
+
+    A coarse look rules out most orders. The others are tested at the template's own resolution.
+    """
+    angles = np.array([1, 2.5, *(2 * np.pi / ORDERS)])  # 1 and 2.5 are in no order
+    coarse, fine = max(sampler.side / COARSE_SIDE, 1.0), max(sampler.side / FINE_SIDE, sampler.finest)
+    same = _look_same(sampler, sampler.centroid, angles, coarse, 2 * MIN_DIFFERENCE)
+    centre = _fixed_point(sampler, angles[same].max()) if same.any() else sampler.centroid
+    for k in np.flatnonzero(same).tolist():
+        same[k] = _look_same(sampler, centre, angles[k : k + 1], fine, MIN_DIFFERENCE)[0]
+        if k and same[k] and (k > 1 or same[0]):
+            return Symmetry(0 if k == 1 else int(ORDERS[k - 2]), centre)
+    return Symmetry(1, centre)
+
+
+def _turned_patches(
+    sampler: TemplateSampler, centre: Doubles, angles: Doubles, spacing: float
+) -> tuple[Doubles, Doubles]:
+    """The smoothed template, upright and then turned by each angle, and the weight of its samples."""
+    affines = Symmetry(1, centre).turned(np.append(0, angles))
     affines[..., :2] *= spacing
     pixels, weights = sampler.patches(affines, sampler.grid_at(spacing), unfiltered=True)
-    inside = pixels[0][:, weights[0] >= 0.5 * weights[0].max()]
-    differences = _smoothed((pixels[1:] - pixels[0]) * weights[0])
-    same = np.abs(differences).max(axis=(1, 2, 3)) <= MIN_DIFFERENCE * np.ptp(inside, axis=1).max()
-    return Symmetry(0 if same.all() else int(ORDERS[same[2:]].max(initial=1)), centre)
+    return _smoothed(pixels.astype(float)), weights[0, 1:-1, 1:-1].astype(float)
+
+
+def _look_same(sampler: TemplateSampler, centre: Doubles, angles: Doubles, spacing: float, share: float) -> Flags:
+    """Which turns change no sample by more than this share of the range, beyond what slightly shifted edges do."""
+    pixels, weight = _turned_patches(sampler, centre, angles, spacing)
+    slopes = np.hypot(*_gradient(pixels))
+    slack = (SHIFT + SHIFT_BY_SIZE * sampler.side / spacing) * np.maximum(slopes[0], slopes[1:])
+    excess = (np.abs(pixels[1:] - pixels[0]) - slack) * weight
+    return np.asarray(
+        excess.max(axis=(1, 2, 3)) <= share * np.ptp(pixels[0][:, weight >= 0.5 * weight.max()], axis=1).max()
+    )
+
+
+def _fixed_point(sampler: TemplateSampler, angle: float) -> Doubles:
+    """The centre about which this turn fits best: the centroid, after one Gauss-Newton step."""
+    spacing = max(sampler.side / COARSE_SIDE, 1.0)
+    pixels, weight = _turned_patches(sampler, sampler.centroid, np.array([angle]), spacing)
+    slopes = (np.array(_gradient(pixels[1])[::-1]) * weight).reshape(2, -1)
+    normal = slopes @ slopes.T
+    shift = spacing * np.linalg.solve(
+        normal + (1e-3 * normal.trace() + 1e-9) * np.eye(2), slopes @ ((pixels[0] - pixels[1]) * weight).ravel()
+    )
+    turn = Symmetry(1, sampler.centroid).turned(np.array([angle]))[0, :, :2]
+    return np.asarray(sampler.centroid + np.linalg.solve(np.eye(2) - turn, turn @ shift))
+
+
+def _gradient(images: Doubles) -> list[Doubles]:
+    """The derivatives down and across; 0 along an axis of one sample."""
+    return [np.gradient(images, axis=axis) if images.shape[axis] > 1 else 0 * images for axis in (-2, -1)]
 
 
 def _smoothed(images: Doubles) -> Doubles:

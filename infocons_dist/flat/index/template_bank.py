@@ -14,17 +14,19 @@ from infocons_dist.flat.index.steepest_descent import SteepestDescent, descent_o
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler, replica_maps
-from infocons_dist.imaging.filter_bank import filters_of, whitened
+from infocons_dist.imaging.filter_bank import filters_of
 from infocons_dist.imaging.kernels.correlate import Filters
 
-# A replica that correlates better than this with one in the bank is left out.
+# A replica that correlates better than this with one in the bank is left out. In a large bank of several classes, one
+# replica must stand for more, and the rivals that are tried at each place bring the others back.
 MAX_CORRELATION, MAX_CORRELATION_AMONG_CLASSES = 0.95, 0.8
+LARGE_BANK, SMALL_BANK = 1500, 64  # replicas
 
 
 class BankEntry(NamedTuple):
-    """One template's share of a bank."""
+    """One anchor's share of a bank."""
 
-    model: int
+    anchor: int
     sampler: TemplateSampler
     spacing: float  # template pixels between the scan's samples
     descent: SteepestDescent
@@ -32,24 +34,33 @@ class BankEntry(NamedTuple):
     scale_step: float
 
 
-def entry_of(model: int, sampler: TemplateSampler, spacing: float, space: AffineSpace) -> BankEntry:
+def entry_of(anchor: int, sampler: TemplateSampler, spacing: float, space: AffineSpace) -> BankEntry:
     descent = descent_of(sampler, spacing, space)
     steps = steps_of(descent.information)
-    return BankEntry(model, sampler, spacing, descent, shapes_of(steps, space), steps.log_scale)
+    return BankEntry(anchor, sampler, spacing, descent, shapes_of(steps, space), steps.log_scale)
 
 
 @dataclass(frozen=True)
 class FilterBank:
     filters: Filters
+    ideal: Doubles  # each filter's response to an exact copy at its own pose
+    is_fine: bool
     channels: int
     side: float  # of the objects, in samples
+    reach: float  # the most samples from an anchor to the centre of its template
     strides: Doubles  # scene pixels between the samples of each scan
     entry_of: NDArray[np.int64]  # for each response (a replica upright, then turned): its entry
     affines: Floats  # and a column with its map to the scan's samples
-    models: NDArray[np.int64]  # for each entry
+    anchors: NDArray[np.int64]  # for each entry
     spacings: Doubles
+    dof: Doubles  # of each entry's field
     descent: NDArray[Any]
     descent_ends: NDArray[np.int64]
+
+    @property
+    def is_small(self) -> bool:
+        """Whether it has so few peaks that faint ones can be followed too."""
+        return len(self.ideal) * len(self.strides) <= SMALL_BANK
 
     @property
     def trials(self) -> float:
@@ -62,23 +73,30 @@ class FilterBank:
         return np.asarray(2 * self.channels**1.3 * sum(matrix.size for matrix in self.filters[1:5]) / self.strides**2)
 
 
-def bank_of(entries: Sequence[BankEntry], space: AffineSpace) -> FilterBank:
+def bank_of(entries: Sequence[BankEntry], space: AffineSpace, is_fine: bool) -> FilterBank:
     """The filter bank of these entries, whose smallest objects must have the same spacing in the scene."""
     first, radius = entries[0], max(map(_reach, entries))
-    replicas = np.concatenate([_replicas(entry, radius) for entry in entries])
-    max_correlation = MAX_CORRELATION if len(entries) == 1 else MAX_CORRELATION_AMONG_CLASSES
-    filters, kept = filters_of(replicas, max_correlation, space.turns_fully, first.sampler.negatives)
+    drawn = [entry.sampler.fields(*replica_maps(entry.shapes, entry.spacing, radius)) for entry in entries]
+    fields, weights = map(np.concatenate, zip(*drawn, strict=True))
+    max_correlation = (
+        MAX_CORRELATION_AMONG_CLASSES if len(entries) > 1 and len(fields) > LARGE_BANK else MAX_CORRELATION
+    )
+    filters, kept, ideal = filters_of(fields, weights, max_correlation, space.turns_fully, first.sampler.negatives)
     entry_of = np.repeat(np.arange(len(entries)), [len(entry.shapes) for entry in entries])
     affines = affines_of(np.concatenate([entry.shapes for entry in entries])[kept]).reshape(-1, 1, 6)
     return FilterBank(
         filters,
+        ideal,
+        is_fine,
         first.sampler.channels,
         first.sampler.side / first.spacing,
+        max(entry.sampler.off_centre / entry.spacing for entry in entries) * space.stretch,
         _strides(entries),
         np.repeat(entry_of[kept], 2),
         np.ascontiguousarray((affines * [[1], [-1]]).reshape(-1, 6).T, np.float32),
-        np.array([entry.model for entry in entries]),
+        np.array([entry.anchor for entry in entries]),
         np.array([entry.spacing for entry in entries]),
+        np.array([entry.descent.dof for entry in entries]),
         np.concatenate([entry.descent.records for entry in entries]),
         np.cumsum([0, *(len(entry.descent.records) for entry in entries)]),
     )
@@ -86,13 +104,10 @@ def bank_of(entries: Sequence[BankEntry], space: AffineSpace) -> FilterBank:
 
 def _strides(entries: Sequence[BankEntry]) -> Doubles:
     low, high = np.log([np.multiply(entry.sampler.scale, entry.spacing) for entry in entries]).max(axis=0)
-    return np.exp(centres(low, high, float(np.median([entry.scale_step for entry in entries]))))
+    unscaled, step = np.median([(math.log(entry.spacing), entry.scale_step) for entry in entries], axis=0)
+    return np.asarray(np.exp(unscaled + centres(low - unscaled, high - unscaled, step)))
 
 
 def _reach(entry: BankEntry) -> int:
     sides = np.abs(affines_of(entry.shapes)[..., :2]) @ entry.sampler.extent
     return math.ceil(float(sides.max()) / 2 / entry.spacing)
-
-
-def _replicas(entry: BankEntry, radius: int) -> Floats:
-    return whitened(*entry.sampler.fields(*replica_maps(entry.shapes, entry.spacing, radius)))[..., 1:-1, 1:-1]

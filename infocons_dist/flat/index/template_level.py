@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Floats
 from infocons_dist.flat.kernels.block_scores import BLOCKS_ACROSS
-from infocons_dist.flat.kernels.gauss_newton import BANDS, DISCOUNT, LEVEL, new_scratch
-from infocons_dist.flat.kernels.photometric_fit import fisher_information
+from infocons_dist.flat.kernels.gauss_newton import DISCOUNT, new_scratch
+from infocons_dist.flat.kernels.photometric_fit import PARAMETERS, fisher_information
+from infocons_dist.flat.kernels.records import BANDS, LEVEL
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 from infocons_dist.imaging.kernels.sample import WEIGHT, Grid, new_work
 
@@ -31,13 +32,14 @@ def level_of(sampler: TemplateSampler, spacing: float, slot: int = 0) -> Templat
     grid, (values, weight) = sampler.grid_at(spacing), sampler.upright(spacing, unfiltered=slot == BANDS)
     samples = max(float(weight.sum()), 1e-6)
     values = values - (values * weight).sum(axis=(1, 2), keepdims=True) / samples
-    values /= max(math.sqrt((values**2 * weight).sum() / samples), 1e-12)
+    deviation = max(math.sqrt((values**2 * weight).sum() / samples), 1e-12)
+    values /= deviation
     layers = np.array([weight, *(layer for channel in values for layer in _with_derivatives(channel))])
     planes = np.zeros((len(layers), grid.end - grid.start), np.float32)
     planes[:, : weight.size] = layers.reshape(len(layers), -1)
     header = np.zeros((), LEVEL)
     header["grid"], header["channels"], header["slot"] = grid, len(values), slot
-    header["spacing"], header["samples"] = spacing, samples
+    header["spacing"], header["samples"], header["deviation"] = spacing, samples, deviation * sampler.octaves.unit
     header["cornerness"] = _cornerness(layers)
     header["information"] = _information(planes, len(values), grid)
     energies = (np.square(planes[1:]) @ planes[0]).reshape(-1, 4).sum(axis=0)
@@ -62,13 +64,12 @@ def _cornerness(layers: Floats) -> Doubles:
 
 def _with_derivatives(values: Floats) -> list[NDArray[Any]]:
     """The values, their Laplacian, and their derivatives along u and v."""
-    inner = values[1:-1, 1:-1]  # the border is no block of the object
+    inner = values[1:-1, 1:-1]  # the border is no part of the object
     along_u = cv2.filter2D(inner, -1, _DERIVATIVE, borderType=cv2.BORDER_REPLICATE)
     along_v = cv2.filter2D(inner, -1, _DERIVATIVE.T, borderType=cv2.BORDER_REPLICATE)
-    # Extrapolated linearly past the edge, so that a ramp there is not halved and does not pass for curvature.
-    if min(inner.shape) > 1:
-        along_u[:, 0], along_u[:, -1] = inner[:, 1] - inner[:, 0], inner[:, -1] - inner[:, -2]
-        along_v[0], along_v[-1] = inner[1] - inner[0], inner[-1] - inner[-2]
+    if min(inner.shape) > 2:
+        along_u[:, 0], along_u[:, -1] = _edge_slope(inner.T), -_edge_slope(inner.T[::-1])
+        along_v[0], along_v[-1] = _edge_slope(inner), -_edge_slope(inner[::-1])
     laplacian = np.zeros_like(inner)
     laplacian[:, 1:-1] = np.diff(inner, 2, axis=1)
     laplacian[1:-1] += np.diff(inner, 2, axis=0)
@@ -77,11 +78,17 @@ def _with_derivatives(values: Floats) -> list[NDArray[Any]]:
     ]
 
 
+def _edge_slope(rows: Floats) -> Floats:
+    """The derivative at the first row: that of a ramp, but none for an outline, whose other side is not known."""
+    first, second = rows[1] - rows[0], rows[2] - rows[1]
+    return np.asarray(np.clip(first, np.minimum(2 * second, 0), np.maximum(2 * second, 0)))
+
+
 def _information(planes: Floats, channels: int, grid: Grid) -> Doubles:
     scratch = new_scratch(new_work(grid))
     scratch.work[WEIGHT, grid.start : grid.end] = planes[0]
     fisher_information(planes.ravel(), channels, grid, scratch.work, scratch.sums, scratch.matrices[0])
-    return scratch.matrices[0, :6, :6]
+    return scratch.matrices[0, :PARAMETERS, :PARAMETERS]
 
 
 def dof_of(level: TemplateLevel) -> tuple[float, float, float]:

@@ -7,10 +7,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.arrays import Doubles
+from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.compiled.simd_float import MAX_LANES
 from infocons_dist.flat.index.template_level import TemplateLevel, dof_of, level_of
-from infocons_dist.flat.kernels.gauss_newton import BANDS, SolverOptions, new_scratch, refine
+from infocons_dist.flat.kernels.block_moments import ACROSS, MOMENTS, block_moments
+from infocons_dist.flat.kernels.gauss_newton import Scratch, SolverOptions, new_scratch, refine
+from infocons_dist.flat.kernels.photometric_fit import PARAMETERS
+from infocons_dist.flat.kernels.records import BANDS
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.sampling.template_sampler import BAND, WIDEST_SPACING, TemplateSampler
@@ -41,7 +44,8 @@ class TemplatePyramids:
     def __init__(self, samplers: Sequence[TemplateSampler], space: AffineSpace) -> None:
         pyramids = [spacings(sampler) for sampler in samplers]
         self.bands = np.full((len(pyramids), BANDS), -1)
-        self.unfiltered = np.full((len(pyramids), max(map(len, pyramids))), -1)
+        self.unfiltered = np.full((len(pyramids), max(map(len, pyramids), default=0)), -1)
+        self.coarse_unfiltered = np.empty(len(pyramids), np.int64)  # at the spacing of the second band
         self.dof = np.zeros((*self.bands.shape, 3))
         levels: list[TemplateLevel] = []
         for model, (sampler, pyramid) in enumerate(zip(samplers, pyramids, strict=True)):
@@ -54,6 +58,8 @@ class TemplatePyramids:
                 if index + 1 == len(pyramid) or spacing * sampler.scale[0] <= WIDEST_SPACING:
                     self.unfiltered[model, index] = len(levels)
                     levels.append(level_of(sampler, spacing, BANDS))
+            self.coarse_unfiltered[model] = len(levels)
+            levels.append(level_of(sampler, pyramid[:2][-1], BANDS))
             for name, bound in bounds_of(sampler, space).items():
                 for level in levels[first:]:
                     level.header[name] = bound
@@ -70,32 +76,33 @@ class TemplatePyramids:
         enough = (in_scene <= WIDEST_SPACING) | (in_scene == in_scene.min(axis=1, keepdims=True))
         return np.asarray(levels[np.arange(len(levels)), enough.argmax(axis=1)])
 
-    def refine(
-        self,
-        scene: Octaves,
-        candidates: Candidates,
-        levels: NDArray[np.int64],
-        options: SolverOptions,
-        measure: bool = False,
-    ) -> Doubles:
-        """Refine the candidates in place; if `measure`, return the inverse covariances of p in template pixels."""
-        precisions = np.zeros((len(candidates), 6 * measure, 6 * measure))
-        scratch = new_scratch(
-            new_work(Grid(*self.levels["grid"][np.maximum(levels, 0)].max(axis=0, initial=0).tolist()))
-        )
-        refine(
-            scene,
-            self.planes,
-            self.levels,
-            BAND,
-            options,
-            candidates,
-            np.ascontiguousarray(levels),
-            scratch,
-            precisions,
-        )
-        if measure:
-            spacing = self.levels["spacing"][levels, None, None]
-            precisions[:, :2] /= spacing
-            precisions[:, :, :2] /= spacing
-        return precisions
+    def refine(self, scene: Octaves, candidates: Candidates, levels: Indices, options: SolverOptions) -> None:
+        """Refine each candidate in place on its level, unless that is -1."""
+        self._refine(scene, candidates, levels, options, np.zeros((len(candidates), 0, 0)))
+
+    def measure(
+        self, scene: Octaves, candidates: Candidates, levels: Indices, options: SolverOptions
+    ) -> tuple[Doubles, Doubles]:
+        """After `refine`: the inverse covariances of p, and the log likelihood's gradients, in template pixels."""
+        measures = np.zeros((len(candidates), PARAMETERS + 1, PARAMETERS))
+        self._refine(scene, candidates, levels, options, measures)
+        per_pixel = self.levels["spacing"][levels, None] ** np.array([-1, -1, 0, 0, 0, 0, 1, 1])
+        return measures[:, :-1] * per_pixel[:, None] * per_pixel[..., None], measures[:, -1] * per_pixel
+
+    def moments(self, scene: Octaves, candidates: Candidates, channels: int, lines: Doubles | None = None) -> Doubles:
+        """The sums of kernels/block_moments.py, as (candidates, channels, blocks down, blocks across, sums)."""
+        levels, out = self.unfiltered_levels(candidates), np.zeros((len(candidates), channels, ACROSS, ACROSS, MOMENTS))
+        lines = np.zeros((len(candidates), 3)) if lines is None else np.ascontiguousarray(lines)
+        block_moments(scene, self.planes, self.levels, BAND, candidates, levels, lines, self._scratch(levels), out)
+        return out
+
+    def _refine(
+        self, scene: Octaves, candidates: Candidates, levels: Indices, options: SolverOptions, measures: Doubles
+    ) -> None:
+        if levels.max(initial=-1) >= 0:
+            wanted, scratch = np.ascontiguousarray(levels), self._scratch(levels)
+            refine(scene, self.planes, self.levels, BAND, options, candidates, wanted, scratch, measures)
+
+    def _scratch(self, levels: Indices) -> Scratch:
+        largest = self.levels["grid"][np.maximum(levels, 0)].max(axis=0, initial=0)
+        return new_scratch(new_work(Grid(*largest.tolist())))

@@ -124,19 +124,29 @@ def _median_residual(sign: float, table: Doubles) -> float:
 
 
 @kernel_helper
+def _scale_weight(block: int, factor: float, grid: Grid, work: Floats) -> None:
+    strip, across = divmod(block, BLOCKS_ACROSS)
+    for column in range(_edge(grid.width, across), _edge(grid.width, across + 1), LANES):
+        factors = 1 - _within(grid, across, column) * (1 - factor)
+        for row in range(_edge(grid.height, strip), _edge(grid.height, strip + 1)):
+            at = grid.start + row * grid.width + column
+            store(work[WEIGHT], at, load(work[WEIGHT], at) * factors)
+
+
+@kernel_helper
 def downweight_outliers(sign: float, outlier_ratio: float, grid: Grid, work: Floats, table: Doubles) -> bool:
     """Whether any block's residual exceeds `outlier_ratio` times the median. Such blocks lose weight in `work`."""
     limit, any_lowered = outlier_ratio * _median_residual(sign, table) + 1e-12, False
     for block in range(BLOCKS):
         if table[2, block, SS] > limit:
-            loss, (strip, across), any_lowered = (
-                1 - (limit / table[2, block, SS]) ** 2,
-                divmod(block, BLOCKS_ACROSS),
-                True,
-            )
-            for column in range(_edge(grid.width, across), _edge(grid.width, across + 1), LANES):
-                trust = 1 - _within(grid, across, column) * loss
-                for row in range(_edge(grid.height, strip), _edge(grid.height, strip + 1)):
-                    at = grid.start + row * grid.width + column
-                    store(work[WEIGHT], at, load(work[WEIGHT], at) * trust)
+            _scale_weight(block, (limit / table[2, block, SS]) ** 2, grid, work)
+            any_lowered = True
     return any_lowered
+
+
+@kernel_helper
+def ignore_blocks(blocks: int, grid: Grid, work: Floats) -> None:
+    """Take all weight from the blocks whose bits are set."""
+    for block in range(BLOCKS):
+        if blocks >> block & 1:
+            _scale_weight(block, 0.0, grid, work)

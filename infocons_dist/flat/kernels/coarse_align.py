@@ -87,6 +87,18 @@ def _step(field: Ints, grid: Grid, samples: NDArray[Any], affine: Any) -> tuple[
     return moved, response / size
 
 
+@kernel_helper
+def _where_above(value: Lanes, limit: Lanes, a: Any, b: Any) -> Any:
+    return (
+        where_above(value, limit, a[0], b[0]),
+        where_above(value, limit, a[1], b[1]),
+        where_above(value, limit, a[2], b[2]),
+        where_above(value, limit, a[3], b[3]),
+        where_above(value, limit, a[4], b[4]),
+        where_above(value, limit, a[5], b[5]),
+    )
+
+
 @kernel(
     reads("i4", 2), GRID, reads(DESCENT_SAMPLE), reads("i8"), reads("i8"), types.int64, reads("f4", 2), writes("f4", 2)
 )
@@ -100,13 +112,13 @@ def coarse_align(
     states: Floats,
     out: Floats,
 ) -> None:
-    """Write each column of `states` to `out`, after `steps` steps.
+    """Write each column of `states` to `out`, after `steps` steps. A step that lowers the correlation is taken back.
 
     The columns come sorted by bank entry, and entry m has samples[ends[m] : ends[m + 1]].
     """
     at = 0
     while at < len(entries):
-        entry, response = entries[at], splat(0)
+        entry, best = entries[at], splat(0)
         affine = (
             load(states[0], at),
             load(states[1], at),
@@ -115,11 +127,15 @@ def coarse_align(
             load(states[4], at),
             load(states[5], at),
         )
+        before = affine
         for _ in range(steps):
-            affine, response = _step(field, grid, samples[ends[entry] : ends[entry + 1]], affine)
+            moved, response = _step(field, grid, samples[ends[entry] : ends[entry + 1]], affine)
+            now, so_far = absolute(response), absolute(best)
+            affine, before = _where_above(now, so_far, moved, before), _where_above(now, so_far, affine, before)
+            best = where_above(now, so_far, response, best)
         for row in range(6):
             store(out[row], at, affine[row])
-        store(out[RESPONSE], at, response)
+        store(out[RESPONSE], at, best)
         last = min(at + LANES, len(entries))
         while at < last and entries[at] == entry:
             at += 1

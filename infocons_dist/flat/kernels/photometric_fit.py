@@ -1,12 +1,15 @@
 """How well a level of a template fits a patch, and what that says about the pose.
 
 The patch is modelled as gain * (t + blur_coefficient * laplacian(t)) + an offset for each channel, where t is the
-level. A small change of pose displaces the sample at (u, v) by (p0 + p2 u + p3 v, p1 + p4 u + p5 v). Gradients and
-information are with respect to p.
+level. A small change of pose displaces the sample at (u, v) by
+
+    (p0 + p2 u + p3 v,  p1 + p4 u + p5 v)  +  (p6 u + p7 v) (u, v)
+
+Gradients and information are with respect to p. Its last two elements are a change of perspective.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from numba import types
 
@@ -18,7 +21,8 @@ from infocons_dist.imaging.kernels.sample import ENERGY, GRID, SPARE, WEIGHT, Gr
 # A level is its weight, then these four planes for each channel.
 VALUE, LAPLACIAN, DERIVATIVE_U, DERIVATIVE_V, PER_CHANNEL = 1, 2, 3, 4, 4
 BLUR_COEFFICIENTS = (-0.12, 0.3)  # half the variance of extra blur, in samples; a scene may also be a little sharper
-COLUMNS = 9  # six for the pose, then gain, blur and offset
+PARAMETERS = 8
+COLUMNS = PARAMETERS + 3  # then gain, blur and offset
 SUMS = (COLUMNS * (COLUMNS + 3) // 2) * MAX_LANES
 
 
@@ -71,22 +75,11 @@ def fit(level: Floats, channels: int, grid: Grid, work: Floats) -> Fit:
         ll += total(l_l) - samples * l_mean * l_mean
     if ss <= 0 or tt <= 1e-6 * samples:  # a level has about unit variance
         return Fit(0.0, 0.0, 0.0, samples, 0.0)
-    blur_coefficient = min(
-        max((sl * tt - st * tl) / (st * ll - sl * tl + 1e-30), BLUR_COEFFICIENTS[0]), BLUR_COEFFICIENTS[1]
-    )
-    if (st + blur_coefficient * sl) ** 2 * tt < st**2 * (tt + 2 * blur_coefficient * tl + blur_coefficient**2 * ll):
-        blur_coefficient = 0.0
-    shared, energy = (
-        st + blur_coefficient * sl,
-        max(tt + 2 * blur_coefficient * tl + blur_coefficient**2 * ll, 1e-6 * tt),
-    )
-    return Fit(
-        st / math.sqrt(ss * tt),
-        shared / energy,
-        blur_coefficient,
-        samples,
-        math.sqrt(ss / energy),
-    )
+    blur = min(max((sl * tt - st * tl) / (st * ll - sl * tl + 1e-30), BLUR_COEFFICIENTS[0]), BLUR_COEFFICIENTS[1])
+    if (st + blur * sl) ** 2 * tt < st**2 * (tt + 2 * blur * tl + blur**2 * ll):
+        blur = 0.0
+    shared, energy = st + blur * sl, max(tt + 2 * blur * tl + blur**2 * ll, 1e-6 * tt)
+    return Fit(st / math.sqrt(ss * tt), shared / energy, blur, samples, math.sqrt(ss / energy))
 
 
 @kernel_helper
@@ -107,7 +100,8 @@ def bandwidth(plane: Floats, grid: Grid, work: Floats) -> float:
 
 
 @kernel_helper
-def _blurred(level: Floats, grid: Grid, channel: int, found: Fit, at: int) -> Lanes:
+def blurred(level: Floats, grid: Grid, channel: int, found: Fit, at: int) -> Lanes:
+    """One vector of the level, blurred as much as the patch was found to be."""
     return layer(level, grid, channel, VALUE, at) + layer(level, grid, channel, LAPLACIAN, at) * found.blur_coefficient
 
 
@@ -117,18 +111,33 @@ def subtract(level: Floats, channels: int, found: Fit, grid: Grid, work: Floats)
     for channel in range(channels):
         patch = work[channel]
         for at in range(grid.start, grid.end, LANES):
-            model = (
-                layer(level, grid, channel, VALUE, at)
-                + layer(level, grid, channel, LAPLACIAN, at) * found.blur_coefficient
-            )
-            store(patch, at, load(patch, at) - model * found.gain)
+            store(patch, at, load(patch, at) - blurred(level, grid, channel, found, at) * found.gain)
         _centre(patch, work[WEIGHT], found.samples, grid)
+
+
+@kernel_helper
+def _by_parameter(along_u: Lanes, along_v: Lanes, grid: Grid, at: int) -> Any:
+    """The derivatives by each element of p, from those by a displacement along u and along v."""
+    u, v = coordinates(grid, at)
+    outward = along_u * u + along_v * v
+    return along_u, along_v, along_u * u, along_u * v, along_v * u, along_v * v, outward * u, outward * v
+
+
+@kernel_helper
+def _plus(a: Any, b: Any) -> Any:
+    return a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3], a[4] + b[4], a[5] + b[5], a[6] + b[6], a[7] + b[7]
+
+
+@kernel_helper
+def _zeros() -> Any:
+    zero = splat(0)
+    return zero, zero, zero, zero, zero, zero, zero, zero
 
 
 @kernel_helper
 def pose_gradient(level: Floats, channels: int, grid: Grid, work: Floats, out: Doubles) -> None:
     """Write the gradient J'r to `out`. Each sample's term along u is left in SPARE, and along v in ENERGY."""
-    x = y = xu = xv = yu = yv = splat(0)
+    gradient = _zeros()
     for at in range(grid.start, grid.end, LANES):
         along_u = along_v = splat(0)
         for channel in range(channels):
@@ -137,10 +146,9 @@ def pose_gradient(level: Floats, channels: int, grid: Grid, work: Floats, out: D
             along_v += residual * layer(level, grid, channel, DERIVATIVE_V, at)
         store(work[SPARE], at, along_u)
         store(work[ENERGY], at, along_v)
-        u, v = coordinates(grid, at)
-        x, y = x + along_u, y + along_v
-        xu, xv, yu, yv = xu + along_u * u, xv + along_u * v, yu + along_v * u, yv + along_v * v
-    out[0], out[1], out[2], out[3], out[4], out[5] = total(x), total(y), total(xu), total(xv), total(yu), total(yv)
+        gradient = _plus(gradient, _by_parameter(along_u, along_v, grid, at))
+    for k in range(PARAMETERS):
+        out[k] = total(gradient[k])
 
 
 @kernel_helper
@@ -150,26 +158,25 @@ def forward_gradient(level: Floats, channels: int, found: Fit, grid: Grid, work:
     Call it before `subtract`. It differs from `pose_gradient` by what enters and leaves at the outline, which matters
     where the object is not quite the template.
     """
-    x = y = xu = xv = yu = yv = splat(0)
+    gradient = _zeros()
     share = found.gain / (found.contrast**2 + 1e-30)
     for channel in range(channels):
         patch, sums = work[channel], splat(0)
         clear_guards(patch, grid)
         for at in range(grid.start, grid.end, LANES):
-            sums += _blurred(level, grid, channel, found, at) * load(work[WEIGHT], at)
+            sums += blurred(level, grid, channel, found, at) * load(work[WEIGHT], at)
         mean = total(sums) / found.samples
         for at in range(grid.start, grid.end, LANES):
             residual = (
-                (load(patch, at) * share - _blurred(level, grid, channel, found, at) + mean)
+                (load(patch, at) * share - blurred(level, grid, channel, found, at) + mean)
                 * load(work[WEIGHT], at)
                 * 0.5
             )
             along_u = residual * (load(patch, at + 1) - load(patch, at - 1))
             along_v = residual * (load(patch, at + grid.width) - load(patch, at - grid.width))
-            u, v = coordinates(grid, at)
-            x, y = x + along_u, y + along_v
-            xu, xv, yu, yv = xu + along_u * u, xv + along_u * v, yu + along_v * u, yv + along_v * v
-    out[0], out[1], out[2], out[3], out[4], out[5] = total(x), total(y), total(xu), total(xv), total(yu), total(yv)
+            gradient = _plus(gradient, _by_parameter(along_u, along_v, grid, at))
+    for k in range(PARAMETERS):
+        out[k] = total(gradient[k])
 
 
 @kernel_helper
@@ -212,15 +219,14 @@ def _eliminate(matrix: Doubles, last: int) -> None:
 
 @kernel(reads("f4"), types.int64, GRID, writes("f4", 2), writes("f4"), writes("f8", 2))
 def fisher_information(level: Floats, channels: int, grid: Grid, work: Floats, sums: Floats, out: Doubles) -> None:
-    """out[:6, :6] becomes the Fisher information of p (Eq. 6) in unit noise; gain, blur and offsets are unknown."""
+    """out[:8, :8] becomes the Fisher information of p (Eq. 6) in unit noise; gain, blur and offsets are unknown."""
     out[:] = 0
     for channel in range(channels):
         sums[:] = 0
         for at in range(grid.start, grid.end, LANES):
-            u, v = coordinates(grid, at)
             x, y = layer(level, grid, channel, DERIVATIVE_U, at), layer(level, grid, channel, DERIVATIVE_V, at)
             t, lap = layer(level, grid, channel, VALUE, at), layer(level, grid, channel, LAPLACIAN, at)
-            columns, w, slot = (x, y, x * u, x * v, y * u, y * v, t, lap, splat(1)), load(work[WEIGHT], at), 0
+            columns, w, slot = (*_by_parameter(x, y, grid, at), t, lap, splat(1)), load(work[WEIGHT], at), 0
             for i in range(COLUMNS):
                 for j in range(i + 1):
                     store(sums, slot, load(sums, slot) + columns[i] * w * columns[j])
@@ -231,5 +237,5 @@ def fisher_information(level: Floats, channels: int, grid: Grid, work: Floats, s
                 out[i, j] = out[j, i] = out[i, j] + total(load(sums, slot))
                 slot += LANES
         _eliminate(out, COLUMNS - 1)
-    _eliminate(out, 7)
-    _eliminate(out, 6)
+    _eliminate(out, PARAMETERS + 1)
+    _eliminate(out, PARAMETERS)

@@ -1,21 +1,46 @@
-"""Deduplication and non-maximum suppression of candidates, which come sorted from best to worst."""
+"""Deduplication and non-maximum suppression of candidates, which come sorted from best to worst.
+
+Both are also given the candidates' order from left to right, so that each is compared only with those near it.
+"""
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
-from infocons_dist.arrays import Doubles
+from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
-from infocons_dist.flat.kernels.gauss_newton import CANDIDATE
+from infocons_dist.flat.kernels.records import CANDIDATE
 
-MASK_SIDE, MASK_POINTS = 32, 64
+MASK_SIDE, MASK_POINTS = 32, 128
+ENCLOSED = 0.85  # of a better match's points
 INSET_AREA = 0.2  # an object of another class that is this much smaller may lie on top, like a logo on a box
 
 
-@kernel(reads(CANDIDATE), reads("f8"), reads("f8"), writes("?"))
-def deduplicate(candidates: NDArray[Any], reach: Doubles, radius: Doubles, first: NDArray[np.bool_]) -> None:
+class Shapes(NamedTuple):
+    """A row for each model, in its pixels from the centre of its box."""
+
+    extents: Doubles
+    areas: Doubles
+    masks: Flags  # MASK_SIDE squared, over the box
+    points: Doubles  # spread over the mask
+
+
+SHAPES = types.NamedTuple([reads("f8", 2), reads("f8"), reads("?", 3), reads("f8", 3)], Shapes)
+
+
+@kernel_helper
+def _near(lefts: Doubles, x: float, reach: float) -> Any:
+    """The range of the sorted `lefts` that lie within `reach` of x."""
+    return range(np.searchsorted(lefts, x - reach), np.searchsorted(lefts, x + reach))
+
+
+@kernel(reads(CANDIDATE), reads("i8"), reads("f8"), reads("f8"), reads("f8"), writes("?"))
+def deduplicate(
+    candidates: NDArray[Any], by_x: Indices, sorted_x: Doubles, reach: Doubles, radius: Doubles, first: Flags
+) -> None:
     """Set `first` for each candidate that is no duplicate of a better one that is kept.
 
     A duplicate has the same model, and its centre and its points at `radius` lie within `reach` template pixels.
@@ -23,14 +48,10 @@ def deduplicate(candidates: NDArray[Any], reach: Doubles, radius: Doubles, first
     for i in range(len(candidates)):
         own, model = candidates[i].pose, candidates[i].model
         near, first[i] = reach[model] * math.exp(own[3]), True
-        for j in range(i):
+        for place in _near(sorted_x, own[0], near):
+            j = by_x[place]
             other = candidates[j].pose
-            if (
-                abs(own[0] - other[0]) < near
-                and abs(own[1] - other[1]) < near
-                and first[j]
-                and candidates[j].model == model
-            ):
+            if j < i and abs(own[1] - other[1]) < near and first[j] and candidates[j].model == model:
                 shape = ((own[2] - other[2] + math.pi) % (2 * math.pi) - math.pi) ** 2
                 for k in range(3, 6):
                     shape += (own[k] - other[k]) ** 2
@@ -38,56 +59,69 @@ def deduplicate(candidates: NDArray[Any], reach: Doubles, radius: Doubles, first
 
 
 @kernel_helper
-def _share_covered(
-    affine: Doubles, points: Doubles, upper: Doubles, extent: Doubles, covered: NDArray[np.bool_]
-) -> float:
-    """The share of one object's `points` that fall on the mask `covered` of the object at `upper`."""
-    count, area = 0, upper[0, 0] * upper[1, 1] - upper[0, 1] * upper[1, 0]
+def _area(affine: Doubles) -> float:
+    return float(affine[0, 0] * affine[1, 1] - affine[0, 1] * affine[1, 0])
+
+
+@kernel_helper
+def _shares_covered(affine: Doubles, points: Doubles, upper: Doubles, extent: Doubles, mask: Flags) -> Any:
+    """The shares of one object's `points` that fall on the `mask` of the object at `upper`, and into its box."""
+    on_mask, in_box, area = 0, 0, _area(upper)
     for k in range(MASK_POINTS):
         x = affine[0, 0] * points[k, 0] + affine[0, 1] * points[k, 1] + affine[0, 2] - upper[0, 2]
         y = affine[1, 0] * points[k, 0] + affine[1, 1] * points[k, 1] + affine[1, 2] - upper[1, 2]
         u = ((upper[1, 1] * x - upper[0, 1] * y) / area / extent[0] + 0.5) * MASK_SIDE
         v = ((upper[0, 0] * y - upper[1, 0] * x) / area / extent[1] + 0.5) * MASK_SIDE
-        count += 0 <= u < MASK_SIDE and 0 <= v < MASK_SIDE and covered[int(v), int(u)]
-    return count / MASK_POINTS
+        if 0 <= u < MASK_SIDE and 0 <= v < MASK_SIDE:
+            on_mask, in_box = on_mask + mask[int(v), int(u)], in_box + 1
+    return on_mask / MASK_POINTS, in_box / MASK_POINTS
 
 
 @kernel_helper
-def _area(affine: Doubles) -> float:
-    return float(affine[0, 0] * affine[1, 1] - affine[0, 1] * affine[1, 0])
+def _suppresses(upper: Doubles, other: int, own: Doubles, model: int, tolerated: float, shapes: Shapes) -> bool:
+    """Whether more than the `tolerated` share is covered, it encloses the upper one, or they are concentric."""
+    extents, areas = shapes.extents, shapes.areas
+    if model != other and _area(own) * areas[model] < INSET_AREA * _area(upper) * areas[other]:
+        return False
+    is_larger = INSET_AREA * _area(own) * areas[model] < _area(upper) * areas[other] < _area(own) * areas[model]
+    if (
+        is_larger
+        and _shares_covered(upper, shapes.points[other], own, extents[model], shapes.masks[model])[0] > ENCLOSED
+    ):
+        return True
+    on_mask, in_box = _shares_covered(own, shapes.points[model], upper, extents[other], shapes.masks[other])
+    box = _area(own) * extents[model, 0] * extents[model, 1]
+    upper_box = _area(upper) * extents[other, 0] * extents[other, 1]
+    apart = (own[0, 2] - upper[0, 2]) ** 2 + (own[1, 2] - upper[1, 2]) ** 2
+    return bool(on_mask > tolerated or (apart < 0.04 * box and box < 2 * upper_box < 4 * box and in_box > 0.4))
 
 
-@kernel(
-    reads("f8", 3), reads("i8"), reads("f8"), reads("f8", 2), reads("f8"), reads("?", 3), reads("f8", 3), writes("i8")
-)
+@kernel(reads("f8", 3), reads("i8"), reads("i8"), reads("f8"), reads("f8"), reads("f8"), SHAPES, writes("i8"))
 def suppress(
     affines: Doubles,
-    models: NDArray[np.int64],
+    models: Indices,
+    by_x: Indices,
+    sorted_x: Doubles,
+    radii: Doubles,
     tolerated: Doubles,
-    extents: Doubles,
-    areas: Doubles,
-    maps: NDArray[np.bool_],
-    points: Doubles,
-    suppressed_by: NDArray[np.int64],
+    shapes: Shapes,
+    suppressed_by: Indices,
 ) -> None:
-    """Set `suppressed_by` to the index of the first better match that suppresses each, or to its own.
+    """Set `suppressed_by` to the index of the best match that suppresses each, or to its own.
 
-    A match is suppressed if more than its `tolerated` share is covered, or the two are concentric and of like size.
+    `radii` are those of the circles around the matches in the scene.
     """
+    widest = 0.0
     for i in range(len(models)):
-        suppressed_by[i], own, model = i, affines[i], models[i]
-        for j in range(i):
-            upper, other = affines[j], models[j]
-            apart = (own[0, 2] - upper[0, 2]) ** 2 + (own[1, 2] - upper[1, 2]) ** 2
-            box, upper_box = (
-                _area(own) * extents[model, 0] * extents[model, 1],
-                _area(upper) * extents[other, 0] * extents[other, 1],
-            )
-            if suppressed_by[j] != j or apart > 16 * (box + upper_box):
+        suppressed_by[i], own = i, affines[i]
+        for place in _near(sorted_x, own[0, 2], radii[i] + widest):
+            j = by_x[place]
+            if (
+                j >= suppressed_by[i]
+                or suppressed_by[j] != j
+                or abs(own[1, 2] - affines[j, 1, 2]) > radii[i] + radii[j]
+            ):
                 continue
-            if model != other and _area(own) * areas[model] < INSET_AREA * _area(upper) * areas[other]:
-                continue
-            concentric = apart < 0.04 * box and box < 2 * upper_box < 4 * box
-            if concentric or _share_covered(own, points[model], upper, extents[other], maps[other]) > tolerated[i]:
+            if _suppresses(affines[j], models[j], own, models[i], tolerated[i], shapes):
                 suppressed_by[i] = j
-                break
+        widest = max(widest, radii[i]) if suppressed_by[i] == i else widest

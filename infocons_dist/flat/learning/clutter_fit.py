@@ -13,7 +13,6 @@ from infocons_dist.flat.detect.problem import FlatProblem
 from infocons_dist.flat.learning.mean_template import SAME_PLACE, Boxes
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.prepared import PreparedTemplates
-from infocons_dist.flat.scoring.evidence import terms
 from infocons_dist.flat.scoring.false_alarms import Clutter
 from infocons_dist.search.match import Query
 from infocons_dist.search.problem import RunStage
@@ -37,10 +36,10 @@ class LabelledMaxima(NamedTuple):
 
 
 class _Survey(FlatProblem):
-    """A search that returns its winning candidates in place of matches."""
+    """A search that returns its decision in place of matches."""
 
     def search(self, run_stage: RunStage) -> Any:
-        return [self.detect(run_stage).winners]
+        return [self.detect(run_stage)]
 
 
 def learned_clutter(
@@ -59,7 +58,7 @@ def learned_clutter(
         return None
     weights = _discriminant(pooled)
     clutter = pooled.where(~pooled.is_object)
-    scores = (clutter.terms * weights).sum(axis=(1, 2))
+    scores = clutter.terms @ weights
     tail = np.argsort(-scores)[: 3 * scenes]
     # Each class's log odds of being an object rather than clutter, by Laplace's rule.
     odds = np.log(frequencies / (np.bincount(clutter.models[tail], minlength=len(frequencies)) + 1))
@@ -90,11 +89,12 @@ def _labelled_maxima(prepared: PreparedTemplates, scene: NDArray[Any], boxes: Bo
         survey = _Survey(prepared, scene, Query(MAXIMA_PER_SCENE + len(boxes), math.inf))
     except InputError:  # a crop that is too tight to search
         return None
-    winners: Any = solve_here(survey)[0]
+    decision: Any = solve_here(survey)[0]
+    winners = decision.verified.candidates[decision.winners]
     found = [prepared.footprints.box(*pair) for pair in zip(winners["model"], affines_of(winners["pose"]), strict=True)]
     overlaps = np.array([max((intersection_over_union(own, box) for _, box in boxes), default=0) for own in found])
     maxima = LabelledMaxima(
-        terms(prepared.pyramids, winners),
+        decision.terms[decision.winners],
         winners["model"],
         np.full(len(found), math.log(survey.trials)),
         overlaps >= SAME_PLACE,

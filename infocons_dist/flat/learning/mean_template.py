@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Floats, intersection_over_union
 from infocons_dist.files.pixels import split_alpha
-from infocons_dist.flat.detect.coarse_to_fine import FULL, best_of, refine_band, refine_seeds
+from infocons_dist.flat.detect.coarse_to_fine import FULL, refine_band, strongest_first
+from infocons_dist.flat.detect.places import refine_fully
 from infocons_dist.flat.index.pose_grid import centres
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.template import Template
@@ -73,8 +74,8 @@ def _aligned(prepared: PreparedTemplates, scene: Octaves, model: int, corners: D
         [candidates_of(poses + size * np.eye(6)[3], model, sign) for size in SIZES for sign in signs]
     )
     refine_band(prepared, scene, starts, 0, FULL)
-    best = best_of(prepared, starts, 4)
-    best = refine_seeds(prepared, scene, best, np.zeros(len(best), bool))
+    best = strongest_first(prepared, starts)
+    refine_fully(prepared, scene, best)
     affines = affines_of(best["pose"][np.argsort(-evidence(prepared.pyramids, best), kind="stable")])
     return next(
         (
@@ -114,7 +115,7 @@ def _mean(prepared: PreparedTemplates, model: int, aligned: dict[int, list[Align
 def _frame_sharers(prepared: PreparedTemplates, model: int) -> Iterable[tuple[int, Doubles]]:
     """Confusions whose boxes have the same proportions, with the maps that lay this model's box on theirs."""
     extents = prepared.footprints.extents
-    for other in sorted(set(prepared.confusions[model].models.tolist()) - {model}):
+    for other in sorted(set(prepared.confusions.models_like(model).tolist()) - {model}):
         ratio = extents[other] / extents[model]
         if ratio.max() < 1.05 * ratio.min():
             yield other, np.diag([*ratio, 1])

@@ -1,6 +1,6 @@
 """The poses that the search works in, (x, y, angle, log scale, a, b), for many candidates at once.
 
-(x, y) is where the centre of the object's box lands. kernels/gauss_newton.py defines the rest.
+(x, y) is where the centre of the object's box lands. kernels/pose_step.py defines the rest, and the perspective (g, h).
 """
 
 import numpy as np
@@ -23,6 +23,37 @@ def poses_of(affines: Doubles) -> Doubles:
     cos, sin = np.cos(angle) / scale, np.sin(angle) / scale
     a, b = (cos * (xu - yv) - sin * (yu + xv)) / 2, cos * xv - sin * yv
     return np.column_stack([x, y, angle, np.log(scale), a, b])
+
+
+def homogeneous(affines: Doubles) -> Doubles:
+    """The 2x3 maps as 3x3 ones."""
+    return np.concatenate([affines, np.broadcast_to([0.0, 0.0, 1.0], (*affines.shape[:-2], 1, 3))], axis=-2)
+
+
+def homographies_of(poses: Doubles, perspectives: Doubles) -> Doubles:
+    """(n, 3, 3) maps that equal those of `affines_of` near the origin."""
+    homographies = homogeneous(affines_of(poses))
+    homographies[..., :2] += homographies[..., 2:] * perspectives[:, None]
+    return homographies
+
+
+def tangents(homographies: Doubles) -> Doubles:
+    """The affine maps that equal the homographies near the origin."""
+    scaled = homographies / homographies[..., 2:, 2:]
+    affines = scaled[..., :2, :].copy()
+    affines[..., :2] -= scaled[..., :2, 2:] * scaled[..., 2:, :2]
+    return affines
+
+
+def projective_poses_of(homographies: Doubles) -> tuple[Doubles, Doubles]:
+    """The inverse of `homographies_of`."""
+    return poses_of(tangents(homographies)), homographies[:, 2, :2] / homographies[:, 2, 2:]
+
+
+def mapped(points: Doubles, matrix: Doubles) -> Doubles:
+    """The (n, 2) points under a 2x3 or a 3x3 map."""
+    images = points @ matrix[:, :2].T + matrix[:, 2]
+    return images if len(matrix) == 2 else images[:, :2] / images[:, 2:]
 
 
 def displacements(moves: Doubles) -> Doubles:

@@ -36,6 +36,8 @@ class Template:
             self.mask = _weights(colour, alpha, mask)
             self.pixels = _masked(colour, self.mask)
             self._check()
+        # Black, white or grey as far as its three channels tell, where one channel would tell nothing of its colour.
+        self.is_neutral = colour.shape[2] > self.pixels.shape[2] and not self.is_silhouette
         self.pixels.flags.writeable = self.mask.flags.writeable = False
 
     @classmethod
@@ -54,7 +56,7 @@ class Template:
 
     @property
     def data(self) -> dict[str, NDArray[Any]]:
-        return {"pixels": self.pixels, "mask": self.mask}
+        return {"pixels": np.repeat(self.pixels, 3, axis=2) if self.is_neutral else self.pixels, "mask": self.mask}
 
     @cached_property
     def binary_mask(self) -> NDArray[np.bool_]:

@@ -8,6 +8,7 @@ import numpy as np
 
 from infocons_dist.arrays import Doubles, Floats
 from infocons_dist.flat.model.polar_pose import affines_of
+from infocons_dist.flat.model.pose import centre_of
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.model.template import Template
 from infocons_dist.imaging.kernels.gradient_field import FIELD_PARAMS, template_fields
@@ -18,6 +19,10 @@ BAND = FilterParams(channels=1, blur=0.55, chroma=0.5, flatness=0.04)
 MAX_LEVEL_SAMPLES = 1 << 20
 WIDEST_SPACING = 1.25  # in scene pixels, between the samples that give the final pose
 SMALLEST_OBJECT = 5  # scene pixels across
+FAINT = 0.07  # a patch's standard deviation over the range of the template's pixels
+MIN_INSET_SIDE = 6  # samples; a narrower patch has no interior to keep
+
+Slices = tuple[slice, slice]  # rows and columns
 
 
 def finest_spacing(extent: tuple[int, int], largest_scale: float) -> float:
@@ -31,8 +36,8 @@ class TemplateSampler:
     Lengths are in the template's own pixels, and positions count from `centre`, the middle of the object's box.
     """
 
-    def __init__(self, template: Template, space: AffineSpace, channels: int) -> None:
-        self.label = template.label
+    def __init__(self, template: Template, space: AffineSpace, channels: int, window: Slices | None = None) -> None:
+        """`window` cuts a part out of the object's box."""
         self.channels = 1 if template.is_silhouette else min(channels, template.pixels.shape[2])
         self.is_silhouette = template.is_silhouette
         self.negatives = self.is_silhouette or space.polarity == "either"
@@ -42,23 +47,34 @@ class TemplateSampler:
             _with_outline(template) if template.is_silhouette else (template.pixels, template.mask, 0)
         )
         left, top, width, height = cv2.boundingRect((mask >= 0.5).astype(np.uint8))
-        self.extent = np.array([width, height], float)
-        self.centre = np.array([left, top]) + (self.extent - 1) / 2 + corner
-        self.side = math.sqrt(mask.sum())
-        self.finest = finest_spacing((width, height), high)
         pixels, mask = pixels[top : top + height, left : left + width], mask[top : top + height, left : left + width]
+        if window:
+            pixels, mask, left, top = pixels[window], mask[window], left + window[1].start, top + window[0].start
+        self.pixels, self.mask = pixels, mask
+        self.extent = np.array(mask.shape[::-1], float)
+        self.centre = np.array([left, top]) + (self.extent - 1) / 2 + corner
+        self.off_centre = float(np.linalg.norm(self.centre - centre_of(template.mask.shape)))
+        self.side = math.sqrt(mask.sum())
+        self.finest = finest_spacing((mask.shape[1], mask.shape[0]), high)
         self.skip = max(0, math.floor(math.log2(self.finest / 1.5)))
         self.octaves = octaves_of(pixels, None if mask.min() == 1 else mask, self.channels, self.skip)
+        self._faint: dict[float, bool] = {}  # by spacing
 
-    @cached_property
+    @property
     def centroid(self) -> Doubles:
         """The centroid of the object's gradient energy, which a symmetry leaves in place."""
+        return self.moments[0]
+
+    @cached_property
+    def moments(self) -> tuple[Doubles, Doubles]:
+        """The centroid and the covariance of the object's gradient energy."""
         spacing = max(self.side / 48, 1.0)
         pixels, weight = (each[..., 1:-1, 1:-1] for each in self.upright(spacing, unfiltered=True))
         padded = np.pad(pixels, [(0, 0), (1, 1), (1, 1)], "edge")
         energy = np.square(np.gradient(padded, axis=(1, 2))).sum(axis=(0, 1))[1:-1, 1:-1] * weight + 1e-12
         offsets = np.indices(energy.shape)[::-1] - (np.array(energy.shape[::-1])[:, None, None] - 1) / 2
-        return np.asarray(spacing * (offsets * energy).sum(axis=(1, 2)) / energy.sum())
+        points, shares = spacing * offsets.reshape(2, -1), energy.ravel() / energy.sum()
+        return points @ shares, np.cov(points, aweights=shares, bias=True) + np.eye(2) * spacing**2 / 12
 
     def spacing_for(self, side: float) -> float:
         """The spacing that puts about `side` samples across the object, and no fewer than a third across a thin one."""
@@ -85,7 +101,15 @@ class TemplateSampler:
         work = new_work(grid)
         out = np.empty((len(template_from_grid), self.channels + 1, work.shape[1]), np.float32)
         params = BAND._replace(channels=self.channels, blur=0.0 if unfiltered else BAND.blur)
-        warp_patches(self.octaves, self._in_octaves(template_from_grid), params, grid, work, out)
+        warp_patches(
+            self.octaves,
+            self._in_octaves(template_from_grid),
+            params,
+            0 if unfiltered else self._tapers(template_from_grid),
+            grid,
+            work,
+            out,
+        )
         planes = as_image(out, grid)
         return planes[:, :-1], planes[:, -1]
 
@@ -94,9 +118,34 @@ class TemplateSampler:
         work = new_work(grid)
         out = np.empty((len(template_from_grid), 2 * self.channels + 1, work.shape[1]), np.float32)
         params = FIELD_PARAMS._replace(channels=self.channels)
-        template_fields(self.octaves, self._in_octaves(template_from_grid), params, grid, work, out)
+        template_fields(
+            self.octaves,
+            self._in_octaves(template_from_grid),
+            params,
+            self._tapers(template_from_grid),
+            grid,
+            work,
+            out,
+        )
         planes = as_image(out, grid)
         return planes[:, :-1], planes[:, -1]
+
+    def _tapers(self, template_from_grid: Doubles) -> int:
+        """How far to fade the weight toward the outline. At a coarse spacing, fine print on a plain ground is so faint
+        that whatever lies around it in a scene would drown it, so its outer samples are left out.
+        """
+        spacing = round(math.sqrt(abs(np.linalg.det(template_from_grid[0, :, :2]))), 6)
+        if spacing not in self._faint:
+            values, weight = self.upright(spacing, unfiltered=True)
+            inside = values[:, weight >= 0.5 * weight.max()]
+            contrast = math.sqrt(inside.var(axis=1).sum()) * self.octaves.unit
+            self._faint[spacing] = contrast < FAINT * self.range and self.extent.min() > MIN_INSET_SIDE * spacing
+        return 3 if self._faint[spacing] else 1
+
+    @cached_property
+    def range(self) -> float:
+        """The largest difference between two of the object's pixels in one channel."""
+        return float(np.ptp(self.pixels[self.mask >= 0.5 * self.mask.max()], axis=0).max())
 
     def _in_octaves(self, template_from_grid: Doubles) -> Doubles:
         affines = template_from_grid * 1.0

@@ -110,8 +110,8 @@ def _respond(filters: Filters, field: Ints, at: int, width: int, lanes: Ints, be
 
 
 @kernel_helper
-def _is_peak(plane: Ints, at: int, width: int) -> int:
-    """A bit for each lane that is a local maximum of its 3x3. Of equal neighbours the first is the maximum."""
+def _is_peak(plane: Ints, at: int, width: int, floor: int) -> int:
+    """A bit for each lane that is a maximum of its 3x3, above `floor`. Of equal neighbours the first is the maximum."""
     earlier = highest(
         highest(load_words(plane, at - width - 1), load_words(plane, at - width)), load_words(plane, at - width + 1)
     )
@@ -119,16 +119,24 @@ def _is_peak(plane: Ints, at: int, width: int) -> int:
         highest(load_words(plane, at + width - 1), load_words(plane, at + width)), load_words(plane, at + width + 1)
     )
     earlier, later = highest(earlier, load_words(plane, at - 1)), highest(later, load_words(plane, at + 1))
-    return int(above(load_words(plane, at), highest(highest(earlier, TAGS), minus(later, 1))))
+    return int(above(load_words(plane, at), highest(highest(earlier, floor), minus(later, 1))))
 
 
-@kernel(FILTERS, GRID, types.int64, reads("i4", 2), writes("i4", 2), writes("i4", 2), writes("i8"))
+@kernel(FILTERS, GRID, types.int64, types.int64, reads("i4", 2), writes("i4", 2), writes("i4", 2), writes("i8"))
 def scan(
-    filters: Filters, grid: Grid, margin: int, field: Ints, lanes: Ints, best: Ints, peaks: NDArray[np.int64]
+    filters: Filters,
+    grid: Grid,
+    margin: int,
+    floor: int,
+    field: Ints,
+    lanes: Ints,
+    best: Ints,
+    peaks: NDArray[np.int64],
 ) -> int:
-    """The number of local maxima at least `margin` from the border. `peaks` lists them as response << 32 | position.
+    """The number of local maxima above `floor` that lie at least `margin` from the border.
 
-    Each row of `best` takes the best response of one group of replicas, so a position can have several maxima.
+    `peaks` lists them as response << 32 | position. Each row of `best` takes the best response of one group of
+    replicas, so a position can have several maxima.
     """
     width, count = grid.width, 0
     for row in range(margin - 1, grid.height - margin + 1):
@@ -138,7 +146,7 @@ def scan(
         for row in range(margin, grid.height - margin):
             end = grid.start + (row + 1) * width - margin
             for at in range(end - width + 2 * margin, end, LANES):
-                bits = _is_peak(best[group], at, width) & ((1 << min(LANES, end - at)) - 1)
+                bits = _is_peak(best[group], at, width, max(floor, TAGS)) & ((1 << min(LANES, end - at)) - 1)
                 while bits:
                     position = at + trailing_zeros(bits)
                     peaks[count] = (np.int64(best[group, position]) << 32) + position - grid.start

@@ -6,6 +6,7 @@ background leaks into its field.
 """
 
 import numpy as np
+from numba import types
 from numpy.typing import NDArray
 
 from infocons_dist.arrays import Floats
@@ -17,6 +18,7 @@ from infocons_dist.imaging.kernels.sample import (
     ENERGY,
     FILTER_PARAMS,
     GRID,
+    NOISE_FLOOR,
     OCTAVES,
     SHARE,
     SPARE,
@@ -24,9 +26,9 @@ from infocons_dist.imaging.kernels.sample import (
     FilterParams,
     Grid,
     Octaves,
+    affine_warp,
     box_sum,
     clear_guards,
-    flattened,
     taper,
     warp_patch,
 )
@@ -85,16 +87,22 @@ def _gain(work: Floats, at: int, energy_floor: Lanes) -> Lanes:
     return 1 / sqrt((load(work[ENERGY], at) + load(work[SHARE], at)) * 0.5 + energy_floor)
 
 
-@kernel(OCTAVES, reads("f8", 3), FILTER_PARAMS, GRID, writes("f4", 2), writes("f4", 3))
+@kernel(OCTAVES, reads("f8", 3), FILTER_PARAMS, types.int64, GRID, writes("f4", 2), writes("f4", 3))
 def template_fields(
-    octaves: Octaves, affines: NDArray[np.float64], params: FilterParams, grid: Grid, work: Floats, out: Floats
+    octaves: Octaves,
+    affines: NDArray[np.float64],
+    params: FilterParams,
+    tapers: int,
+    grid: Grid,
+    work: Floats,
+    out: Floats,
 ) -> None:
     """out[n] becomes x and y of each channel's field under each of the 2x3 `affines`, then the weight."""
     for index in range(len(affines)):
-        warp_patch(octaves, flattened(affines[index]), params, grid, work)
-        energy_floor = splat(_gradients(params, grid, work, out[index]) * params.flatness + octaves.noise_floor)
+        warp_patch(octaves, affine_warp(affines[index]), params, grid, work)
+        energy_floor = splat(_gradients(params, grid, work, out[index]) * params.flatness + NOISE_FLOOR)
         _sum_energies(grid, work)
-        taper(grid, work)
+        taper(tapers, grid, work)
         for at in range(grid.start, grid.end, LANES):
             gain = _gain(work, at, energy_floor)
             for plane in range(2 * params.channels):
@@ -116,17 +124,13 @@ def scene_field(
 
     The energy floor follows the local contrast, where a template's follows its mean contrast.
     """
-    warp_patch(octaves, flattened(affine), params, grid, work)
+    warp_patch(octaves, affine_warp(affine), params, grid, work)
     _gradients(params, grid, work, gradients)
     _sum_energies(grid, work)
     _mean_along(work[SHARE], SURROUND * grid.width, grid, work[BETWEEN])
     _mean_along(work[BETWEEN], SURROUND, grid, work[SPARE])
     for at in range(grid.start, grid.end, LANES):
-        gain = (
-            _gain(work, at, load(work[SPARE], at) * params.flatness + octaves.noise_floor)
-            * load(work[WEIGHT], at)
-            * UNIT
-        )
+        gain = _gain(work, at, load(work[SPARE], at) * params.flatness + NOISE_FLOOR) * load(work[WEIGHT], at) * UNIT
         for channel in range(params.channels):
             store(
                 out[channel],

@@ -1,8 +1,10 @@
-"""Patches: an image sampled on an affine grid, and the band-pass filter through which the search compares them.
+"""Patches: an image sampled on a warped grid, and the band-pass filter through which the search compares them.
 
 A patch is a few planes of a work array. Each holds the grid row after row, between two guards of padding, so that a
-neighbour is a fixed offset away. The outermost samples of a grid are a border of no weight, which keeps
-its rows apart.
+neighbour is a fixed offset away. The outermost samples of a grid are a border of no weight, which keeps its rows apart.
+
+A warp is (xu, xv, x, yu, yv, y, g, h). It takes the sample (u, v), counted from the grid's centre, to
+(u, v) / (1 + g u + h v), and that by the 2x3 matrix to the image.
 """
 
 import math
@@ -33,6 +35,7 @@ from infocons_dist.compiled.simd_float import (
 
 # The planes of a work array. The channels come first; all after WEIGHT are scratch space.
 WEIGHT, SPARE, BETWEEN, SHARE, ENERGY, PLANES = 3, 4, 5, 6, 7, 8
+NOISE_FLOOR = 0.02  # squared levels: a pattern with less energy is only rounding
 
 
 class Octaves(NamedTuple):
@@ -42,7 +45,7 @@ class Octaves(NamedTuple):
     floats: Floats
     layout: NDArray[np.int64]  # offset, width and height of each octave
     known_plane: int  # the plane that tells which pixels exist, or -1 if all do
-    noise_floor: float  # the energy under which a pattern is only rounding
+    unit: float  # one level here, in the image's own values
 
 
 class Grid(NamedTuple):
@@ -96,17 +99,26 @@ def coordinates(grid: Grid, at: int) -> tuple[Lanes, Lanes]:
 
 
 @kernel_helper
-def _sample_plane(pixels: Any, layout: tuple[int, int, int], affine: Any, grid: Grid, out: Floats) -> None:
+def _foreshortened(u: Lanes, v: Lanes, warp: Any) -> tuple[Lanes, Lanes]:
+    if warp[6] == 0 and warp[7] == 0:
+        return u, v
+    nearness = 1 / (u * warp[6] + v * warp[7] + 1)
+    return u * nearness, v * nearness
+
+
+@kernel_helper
+def _sample_plane(pixels: Any, layout: tuple[int, int, int], warp: Any, grid: Grid, out: Floats) -> None:
     """Sample one plane into `out`, bilinearly and with the edge repeated.
 
     Positions count from a whole pixel nearby, to spare float32's digits.
     """
     offset, width, height = layout
-    xu, xv, x, yu, yv, y = affine
+    xu, xv, x, yu, yv, y, _, _ = warp
     left, top = min(max(int(x), 0), width - 1), min(max(int(y), 0), height - 1)
     origin = offset + top * width + left
     for at in range(grid.start, grid.end, LANES):
         u, v = coordinates(grid, at)
+        u, v = _foreshortened(u, v, warp)
         across = smaller(larger(u * xu + v * xv + (x - left), -left), width - 1 - left)
         down = smaller(larger(u * yu + v * yv + (y - top), -top), height - 1 - top)
         column, row = smaller(floor(across), width - 2 - left), smaller(floor(down), height - 2 - top)
@@ -117,10 +129,10 @@ def _sample_plane(pixels: Any, layout: tuple[int, int, int], affine: Any, grid: 
 
 
 @kernel_helper
-def _sample(octaves: Octaves, octave: int, plane: int, affine: Any, grid: Grid, out: Floats) -> None:
+def _sample(octaves: Octaves, octave: int, plane: int, warp: Any, grid: Grid, out: Floats) -> None:
     width, height, z = octaves.layout[octave, 1], octaves.layout[octave, 2], 0.5**octave
     layout = (octaves.layout[octave, 0] + plane * width * height, width, height)
-    scaled = (affine[0] * z, affine[1] * z, affine[2] * z, affine[3] * z, affine[4] * z, affine[5] * z)
+    scaled = (warp[0] * z, warp[1] * z, warp[2] * z, warp[3] * z, warp[4] * z, warp[5] * z, warp[6], warp[7])
     if octave == 0 and octaves.bytes.size:
         _sample_plane(octaves.bytes, layout, scaled, grid, out)
     else:
@@ -128,19 +140,20 @@ def _sample(octaves: Octaves, octave: int, plane: int, affine: Any, grid: Grid, 
 
 
 @kernel_helper
-def _weigh(octaves: Octaves, affine: Any, grid: Grid, work: Floats) -> None:
+def _weigh(octaves: Octaves, warp: Any, grid: Grid, work: Floats) -> None:
     """Set WEIGHT to 1 for samples of pixels that exist, fading to 0 at the frame and at missing pixels."""
-    xu, xv, x, yu, yv, y = affine
+    xu, xv, x, yu, yv, y, _, _ = warp
     right, bottom = octaves.layout[0, 1] - 0.5, octaves.layout[0, 2] - 0.5
     fade = 1 / max(0.5 * math.sqrt(abs(xu * yv - xv * yu)), 0.5)
     weight = work[WEIGHT]
     for at in range(grid.start, grid.end, LANES):
         u, v = coordinates(grid, at)
+        border = smaller((grid.width - 1) / 2 - larger(u, 0 - u), (grid.height - 1) / 2 - larger(v, 0 - v))
+        u, v = _foreshortened(u, v, warp)
         across, down = u * xu + v * xv + x, u * yu + v * yv + y
         inside = smaller(smaller(across + 0.5, right - across), smaller(down + 0.5, bottom - down)) * fade
         if octaves.known_plane >= 0:
             inside = smaller(inside, (load(weight, at) - 0.5) * 2.5)
-        border = smaller((grid.width - 1) / 2 - larger(u, 0 - u), (grid.height - 1) / 2 - larger(v, 0 - v))
         store(weight, at, larger(smaller(smaller(inside, border), 1), 0))
 
 
@@ -178,30 +191,31 @@ def box_sum(plane: Floats, wide: bool, grid: Grid, work: Floats) -> None:
 
 
 @kernel_helper
-def warp_patch(octaves: Octaves, affine: Any, params: FilterParams, grid: Grid, work: Floats) -> None:
-    """Fill the channels and WEIGHT. `affine` is the 2x3 map from the grid's centred samples to the image, flattened."""
-    along_u, along_v = math.hypot(affine[0], affine[3]), math.hypot(affine[1], affine[4])
+def warp_patch(octaves: Octaves, warp: Any, params: FilterParams, grid: Grid, work: Floats) -> None:
+    """Fill the channels and WEIGHT with the image under `warp`."""
+    along_u, along_v = math.hypot(warp[0], warp[3]), math.hypot(warp[1], warp[4])
     octave = min(max(math.floor(0.5 * math.log2(along_u * along_v) + 0.42), 0), len(octaves.layout) - 1)
     own_blur = 0.5 * 4**octave  # the variance of an octave's own blur and of bilinear sampling, in pixels
     for channel in range(params.channels):
-        _sample(octaves, octave, channel, affine, grid, work[channel])
+        _sample(octaves, octave, channel, warp, grid, work[channel])
         if params.blur > 0:
             blur_along(work[channel], grid.width, params.blur - own_blur / along_v**2, grid, work[BETWEEN])
             blur_along(work[BETWEEN], 1, params.blur - own_blur / along_u**2, grid, work[channel])
     if octaves.known_plane >= 0:
-        _sample(octaves, octave, octaves.known_plane, affine, grid, work[WEIGHT])
-    _weigh(octaves, affine, grid, work)
+        _sample(octaves, octave, octaves.known_plane, warp, grid, work[WEIGHT])
+    _weigh(octaves, warp, grid, work)
 
 
 @kernel_helper
-def taper(grid: Grid, work: Floats) -> None:
+def taper(times: int, grid: Grid, work: Floats) -> None:
     """Fade a template's weight toward its outline, where a scene's samples take in some of the background."""
     weight, around = work[WEIGHT], work[SPARE]
-    for at in range(grid.start, grid.end, LANES):
-        store(around, at, load(weight, at) * (1 / 9))
-    box_sum(around, False, grid, work)
-    for at in range(grid.start, grid.end, LANES):
-        store(weight, at, load(weight, at) * load(around, at) * (load(around, at) + 0.05) * (1 / 1.05))
+    for _ in range(times):
+        for at in range(grid.start, grid.end, LANES):
+            store(around, at, load(weight, at) * (1 / 9))
+        box_sum(around, False, grid, work)
+        for at in range(grid.start, grid.end, LANES):
+            store(weight, at, load(weight, at) * load(around, at) * (load(around, at) + 0.05) * (1 / 1.05))
 
 
 @kernel_helper
@@ -247,7 +261,7 @@ def _normalise_contrast(first: int, last: int, energy_floor: float, strength: fl
 
 
 @kernel_helper
-def band_pass(params: FilterParams, noise_floor: float, grid: Grid, work: Floats) -> None:
+def band_pass(params: FilterParams, grid: Grid, work: Floats) -> None:
     """Replace each channel x by (x - local mean) / sqrt(local energy + flatness * mean energy).
 
     Natural images have a power-law spectrum whose strength varies from place to place. This undoes both, so clutter
@@ -258,28 +272,35 @@ def band_pass(params: FilterParams, noise_floor: float, grid: Grid, work: Floats
     luminance = _remove_local_mean(work[0], grid, work) / samples
     for channel in range(1, params.channels):
         chroma += _remove_local_mean(work[channel], grid, work) / samples
-    _normalise_contrast(0, 1, params.flatness * (luminance + 0.1 * chroma) + noise_floor, 1.0, grid, work)
+    _normalise_contrast(0, 1, params.flatness * (luminance + 0.1 * chroma) + NOISE_FLOOR, 1.0, grid, work)
     if params.channels > 1:
         _normalise_contrast(
-            1, params.channels, params.flatness * (chroma + 0.1 * luminance) + noise_floor, params.chroma, grid, work
+            1, params.channels, params.flatness * (chroma + 0.1 * luminance) + NOISE_FLOOR, params.chroma, grid, work
         )
 
 
 @kernel_helper
-def flattened(a: NDArray[np.float64]) -> Any:
-    return a[0, 0], a[0, 1], a[0, 2], a[1, 0], a[1, 1], a[1, 2]
+def affine_warp(a: NDArray[np.float64]) -> Any:
+    """The warp of a 2x3 matrix."""
+    return a[0, 0], a[0, 1], a[0, 2], a[1, 0], a[1, 1], a[1, 2], 0.0, 0.0
 
 
-@kernel(OCTAVES, reads("f8", 3), FILTER_PARAMS, GRID, writes("f4", 2), writes("f4", 3))
+@kernel(OCTAVES, reads("f8", 3), FILTER_PARAMS, types.int64, GRID, writes("f4", 2), writes("f4", 3))
 def warp_patches(
-    octaves: Octaves, affines: NDArray[np.float64], params: FilterParams, grid: Grid, work: Floats, out: Floats
+    octaves: Octaves,
+    affines: NDArray[np.float64],
+    params: FilterParams,
+    tapers: int,
+    grid: Grid,
+    work: Floats,
+    out: Floats,
 ) -> None:
     """out[n] becomes a template's channels and weight under each of the 2x3 `affines`; band-passed if blurred."""
     for index in range(len(affines)):
-        warp_patch(octaves, flattened(affines[index]), params, grid, work)
+        warp_patch(octaves, affine_warp(affines[index]), params, grid, work)
         if params.blur > 0:
-            taper(grid, work)
-            band_pass(params, octaves.noise_floor, grid, work)
+            taper(tapers, grid, work)
+            band_pass(params, grid, work)
         for plane in range(params.channels + 1):
             for at in range(grid.start, grid.end, LANES):
                 store(out[index, plane], at, load(work[plane if plane < params.channels else WEIGHT], at))

@@ -1,0 +1,83 @@
+"""From verified candidates to their log odds and significance, and to the objects among them."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.flat.detect.verify import Verified
+from infocons_dist.flat.index.footprint import MAX_OVERLAP
+from infocons_dist.flat.prepared import PreparedTemplates
+from infocons_dist.flat.scoring import lookalikes
+from infocons_dist.flat.scoring.evidence import pixel_log_ratio, pixel_terms
+from infocons_dist.flat.scoring.fit_test import COPY, fits_of
+from infocons_dist.search.decision import Maxima, Verdict, judge
+from infocons_dist.search.match import Query
+
+NEUTRAL_TINT = 0.03  # the share of chroma that noise and compression give a grey object
+CONTRAST_WEIGHT = 0.04  # in unit LLR, for each unit of log contrast: it only breaks ties
+
+
+class Decision(NamedTuple):
+    verified: Verified
+    terms: Doubles  # of the evidence against clutter
+    maxima: Maxima
+    verdicts: list[Verdict]
+
+    @property
+    def winners(self) -> Indices:
+        return np.array([verdict.winner for verdict in self.verdicts], np.int64)
+
+
+def decide(prepared: PreparedTemplates, verified: Verified, trials: float, query: Query, origin: Doubles) -> Decision:
+    """The verdicts on the candidates. `origin` is where the searched pixels start in the user's scene."""
+    if query.min_score is not None:
+        verified = verified.take(verified.candidates["score"] * verified.candidates["sign"] >= query.min_score)
+    candidates, agreements, models = verified.candidates, verified.agreements.copy(), verified.candidates["model"]
+    agreements["miscoloured"] += _tinted(prepared, verified)
+    # Whole numbers of 8 or 16 bits, and fractions of 1, differ by factors of 256.
+    relit = CONTRAST_WEIGHT * np.abs((agreements["log_contrast"] + math.log(16)) % math.log(256) - math.log(16))
+    likelihoods = agreements["likelihood"] - agreements["miscoloured"]
+    log_odds = verified.log_ratios + pixel_log_ratio(prepared.pyramids, candidates, likelihoods, relit)
+    log_odds += prepared.log_priors[models]
+    order = np.argsort(-log_odds, kind="stable")
+    leaders = order[prepared.footprints.suppressors(candidates.take(order)) == np.arange(len(order))]
+
+    fits = fits_of(prepared.footprints, candidates, agreements, leaders)
+    # Any edge fits a part of a silhouette.
+    least = np.where(prepared.are_silhouettes[models], fits.unexplained, np.minimum.reduce(fits))
+    by_pixels = pixel_terms(prepared.pyramids, models, least, agreements["in_frame"])
+    terms = np.column_stack([verified.terms.reshape(-1, 9), by_pixels])
+    by_clutter = prepared.clutter.log_expected(terms, models, trials)
+    stand_out = prepared.clutter.log_expected(np.maximum(terms, 0), models, trials) < math.log(Query().false_alarms)
+    # Where clear copies of a class abound, one more is that many times likelier to be real (Benjamini and Hochberg).
+    copies = np.bincount(models[leaders[(stand_out & (fits.whole < COPY))[leaders]]], minlength=len(prepared.templates))
+    by_clutter -= np.log(np.maximum(copies, 1))[models] * ((fits.whole < COPY) & (agreements["in_frame"] > 0.9))
+    witnesses = lookalikes.witnesses_of(fits, models, agreements["occluder"], leaders[stand_out[leaders]])
+    by_lookalikes = (
+        lookalikes.log_expected(fits.unexplained, witnesses, prepared.clutter.is_learned) + lookalikes.DOF * relit
+    )
+    significance = -np.logaddexp(by_clutter, by_lookalikes) / math.log(10)
+
+    maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates) + origin)
+    # The overlap could be all the evidence of a doubtful match, unless it is a copy.
+    tolerated = np.interp(-by_clutter / math.log(10), (3, 7), (0.2, MAX_OVERLAP))
+    tolerated[fits.whole < COPY] = MAX_OVERLAP
+    verdicts = judge(
+        maxima, lambda order: prepared.footprints.suppressors(candidates.take(order), tolerated[order]), query
+    )
+    return Decision(verified, terms, maxima, verdicts)
+
+
+def _tinted(prepared: PreparedTemplates, verified: Verified) -> Doubles:
+    """The wrong hue of matches to a template that has three equal channels.
+
+    That may be a grey picture of a coloured object, so its lack of colour counts only if the scene shows a grey copy.
+    """
+    models, agreements = verified.candidates["model"], verified.agreements
+    is_plain = (agreements["tint"] < NEUTRAL_TINT) & (agreements["unexplained"] < COPY)
+    is_neutral = prepared.are_neutral & (np.bincount(models[is_plain], minlength=len(prepared.templates)) > 0)
+    return np.asarray(
+        is_neutral[models] * 1.5 * np.maximum(agreements["tint"] - 2 * agreements["unexplained"] - NEUTRAL_TINT, 0)
+    )

@@ -1,0 +1,84 @@
+"""What counts as unexplained in a candidate: as a whole, under an unknown occluder, or under other matches."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from infocons_dist.arrays import Doubles, Flags, Indices
+from infocons_dist.flat.index.footprint import Footprints
+from infocons_dist.flat.sampling.candidates import Candidates
+from infocons_dist.flat.scoring.agreement import Agreements, fit_in
+
+# The poorest fit that is reported under the default threshold if the scene shows no look-alike: a correlation of 0.73.
+MAX_UNEXPLAINED = 0.46
+COPY = 0.19  # what is left at a correlation of 0.9; such a fit is a copy, wherever its residual lies
+# A part that fits well says no more than a whole that leaves this much, since look-alikes share parts exactly. It says
+# more where another match lies on the rest.
+OCCLUDED_FLOOR, COVERED_FLOOR = 0.39, 0.26
+MIN_UNCOVERED = 0.28  # of an object under other matches; the blocks that they only touch are left out too
+
+
+class Fits(NamedTuple):
+    """The unexplained share of each candidate, under three accounts of it."""
+
+    whole: Doubles
+    occluded: Doubles
+    covered: Doubles
+
+    @property
+    def without_occluder(self) -> Doubles:
+        return np.asarray(np.minimum(self.whole, np.maximum(self.covered, COVERED_FLOOR)))
+
+    @property
+    def unexplained(self) -> Doubles:
+        """Under the best account."""
+        return np.asarray(np.minimum(self.without_occluder, np.maximum(self.occluded, OCCLUDED_FLOOR)))
+
+
+def fits_of(footprints: Footprints, candidates: Candidates, agreements: Agreements, leaders: Indices) -> Fits:
+    """`leaders` are the candidates that no better one suppresses.
+
+    Those that fit alone come first. Each that then fits under them may cover others in turn, as in a stack of cards.
+    """
+    fits = Fits(_whole(agreements), _occluded(agreements), np.ones(len(candidates)))
+    centres, radii, alone = candidates["pose"][:, :2], footprints.radii_of(candidates), fits.unexplained
+    upper = newest = leaders[alone[leaders] < MAX_UNEXPLAINED]
+    lower = leaders[(alone[leaders] > COVERED_FLOOR) & (agreements["visible"][leaders] > MIN_UNCOVERED)]
+    while len(newest):
+        for k in lower.tolist():
+            is_near = (np.hypot(*(centres[upper] - centres[k]).T) < radii[upper] + radii[k]) & (upper != k)
+            if is_near[-len(newest) :].any():
+                blocks = footprints.blocks_under(candidates[k : k + 1], candidates.take(upper[is_near]))
+                blocks = np.vstack(
+                    [blocks, blocks.any(axis=0)]
+                )  # a neighbour may lie below, so each is also tried alone
+                fits.covered[k] = min(fits.covered[k], _covered(agreements[[k] * len(blocks)], blocks).min())
+        newest = np.setdiff1d(np.flatnonzero(fits.covered < MAX_UNEXPLAINED), upper)
+        upper = np.append(upper, newest)
+    return fits
+
+
+def needs_occluder(agreements: Agreements) -> Flags:
+    """Which candidates could fit better if an unknown object hides a part."""
+    whole, part_fits = _whole(agreements), agreements["part_unexplained"] < MAX_UNEXPLAINED * agreements["part_share"]
+    return np.asarray(part_fits & ((_occluded(agreements) < whole) | (whole > OCCLUDED_FLOOR)))
+
+
+def _whole(agreements: Agreements) -> Doubles:
+    """A local difference and a wrong hue count for more than noise."""
+    own = agreements["unexplained"]
+    is_local = np.interp(agreements["scattered"], (0.03, 0.15), (1, 0)) * np.interp(own, (COPY, 1.4 * COPY), (0, 1))
+    return np.asarray(np.minimum(own * (1 + 1.2 * is_local) + 2 * agreements["miscoloured"], 1))
+
+
+def _occluded(agreements: Agreements) -> Doubles:
+    """What is left counts for more, as the occluder was chosen to make it small."""
+    penalised = 2 * agreements["part_unexplained"] / np.maximum(agreements["part_share"], 0.5) ** 2
+    return np.asarray(np.minimum(penalised + 2 * agreements["miscoloured"], 1))
+
+
+def _covered(agreements: Agreements, covered: Flags) -> Doubles:
+    """`covered` are the (candidates, blocks) that lie under other matches."""
+    unexplained, share = fit_in(agreements, ~covered)
+    penalised = unexplained / np.maximum(share, 0.5) + 2 * agreements["miscoloured"]
+    return np.asarray(np.where((share >= MIN_UNCOVERED) & covered.any(axis=1), np.minimum(penalised, 1), 1))
