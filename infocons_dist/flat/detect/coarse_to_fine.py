@@ -45,9 +45,10 @@ def refine_band(
     prepared: PreparedTemplates, scene: Octaves, candidates: Candidates, band: int, options: SolverOptions
 ) -> None:
     """Refine in place those candidates for which the scene's pixels can show this band."""
-    pyramids = prepared.pyramids
-    shown = resolved(pyramids, candidates)[:, band] > 0
-    pyramids.refine(scene, candidates, np.where(shown, pyramids.bands[candidates["model"], band], -1), options)
+    if len(candidates):
+        pyramids = prepared.pyramids
+        shown = resolved(pyramids, candidates)[:, band] > 0
+        pyramids.refine(scene, candidates, np.where(shown, pyramids.bands[candidates["model"], band], -1), options)
 
 
 def are_distinct(prepared: PreparedTemplates, candidates: Candidates) -> Flags:
