@@ -23,17 +23,20 @@ def search_cell(prepared: PreparedTemplates, scene: Octaves, cell: Cell, gate: G
     proposed = [propose(scene, prepared.scans[depth][bank], window, gate) for depth, bank, window in cell]
     candidates = joined([prepared.growth.grown(scene, each, 0.6 * gate.close_llr) for each in proposed])
     candidates = candidates.compress(are_distinct(prepared, candidates))
+    are_few = all(prepared.scans[depth][bank].is_small for depth, bank, _ in cell)
     for band, options in enumerate((COARSE, FULL)):
         if len(candidates):
             refine_band(prepared, scene, candidates, band, options)
-            candidates = strongest_first(prepared, _admitted(prepared, scene, candidates, band, gate))
+            candidates = strongest_first(prepared, _admitted(prepared, scene, candidates, band, gate, are_few))
     return candidates
 
 
-def _admitted(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates, band: int, gate: Gate) -> Candidates:
+def _admitted(
+    prepared: PreparedTemplates, scene: Octaves, candidates: Candidates, band: int, gate: Gate, are_few: bool
+) -> Candidates:
     """Those that pass the gate on their bands, or by their plain correlation, which is what brute force goes by."""
     pyramids = prepared.pyramids
-    doubtful = ~gate.admits(pyramids, candidates, band) & gate.may_correlate(candidates)
+    doubtful = ~gate.admits(pyramids, candidates, band) & (gate.may_correlate(candidates) | are_few)
     pyramids.refine(
         scene, candidates, np.where(doubtful, pyramids.coarse_unfiltered[candidates["model"]], -1), SCORE_ONLY
     )

@@ -26,10 +26,11 @@ from infocons_dist.imaging.pyramid import octaves_of
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import RunStage
 
-BEYOND_DOUBT = 5.0  # a significance that a partial or displaced fit does not reach
-CLOSE, NOISE_MISFIT = 0.1, 1.6  # a fit that leaves less unexplained, or little but noise, can hardly be beaten
-SCATTERED = 0.3  # unless what it leaves lies in one spot, as with a twin that differs in a digit
-EXACT, EXACT_MISFIT = 0.03, 1.3
+# A match is beyond doubt if it reaches the significance of one of these rows, and leaves no more unexplained.
+_SURE_FITS = np.array([(5.0, 0.1), (7.0, 0.4), (8.5, 1.0)])
+# What it leaves must not lie in one spot, as with a twin that differs in a digit. A quick look asks for the second.
+SCATTERED = 0.035, 0.2
+NOISE_MISFIT, EXACT_MISFIT, EXACT = 1.6, 1.3, 0.03  # less is asked of one that leaves little but noise
 LEADING_SHARE = 0.5  # of the evidence of the last match that was asked for; a better match has more than that
 TASK_SIZE = 16  # candidates to verify
 
@@ -71,8 +72,9 @@ class FlatProblem:
                     old_seeds, old_refined = joined([old_seeds, seeds]), joined([old_refined, refined])
                     if parts := [refined[at : at + TASK_SIZE] for at in range(0, len(refined), TASK_SIZE)]:
                         verified = Verified.joined([verified, *run_stage("verify", parts)])
-                        if self._is_beyond_doubt(decision := self._decided(verified)):
-                            return decision
+                        decision = self._decided(verified)
+                    if self._is_beyond_doubt(decision, gate):
+                        return decision
             if not gate.is_quick and len(decision.verdicts) >= (self._query.max_matches or 1):
                 break
         return decision
@@ -115,15 +117,15 @@ class FlatProblem:
     def _decided(self, verified: Verified) -> Decision:
         return decide(self.prepared, verified, self.trials, self._query, self._frame.origin)
 
-    def _is_beyond_doubt(self, decision: Decision) -> bool:
+    def _is_beyond_doubt(self, decision: Decision, gate: Gate) -> bool:
         """Whether as many matches as were asked for stand out so far, and fit so well, that none can be better."""
         fits = decision.verified.agreements[decision.winners]
         significance = decision.maxima.significance[decision.winners]
-        are_close = ((fits["unexplained"] < CLOSE) & (fits["scattered"] > SCATTERED)) | (fits["misfit"] < NOISE_MISFIT)
+        fits_well = (significance[:, None] > _SURE_FITS[:, 0]) & (fits["unexplained"][:, None] < _SURE_FITS[:, 1])
+        are_sure = fits_well.any(axis=1) & (fits["scattered"] > SCATTERED[gate.is_quick])
+        are_sure |= (fits["misfit"] < NOISE_MISFIT) & (significance > _SURE_FITS[0, 0])
         are_exact = (fits["unexplained"] < EXACT) & (fits["misfit"] < EXACT_MISFIT)  # all that a plain template can be
-        are_sure = np.where(
-            are_exact, significance > -math.log10(Query().false_alarms), are_close & (significance > BEYOND_DOUBT)
-        )
+        are_sure |= are_exact & (significance > -math.log10(Query().false_alarms))
         return bool(np.count_nonzero(are_sure) == self._query.max_matches)
 
     def _scene(self) -> Octaves:
