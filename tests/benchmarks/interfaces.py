@@ -20,6 +20,7 @@ import infocons_dist as ic
 from infocons_dist.cli import samples
 from infocons_dist.files.dataset import Outcome, match_columns, rows_of
 from infocons_dist.files.run import Run
+from infocons_dist.files.scene_refs import scene_ref
 from infocons_dist.flat.synthetic import clutter, draw_signs, make_scene
 from infocons_dist.report.text import counted
 from infocons_dist.search.match import Query
@@ -132,7 +133,8 @@ def finished_run(count):
     with Run(f"run-{count}", settings, match_columns(finder.pose_fields)) as run:
         rows = rows_of(Outcome("", matches), finder.pose_fields)
         for name in names:
-            run.add([row | {"scene": name} for row in rows])
+            source = scene_ref(name).loaded().source._asdict()
+            run.add([row | source | {"scene": name} for row in rows])
     boxes = (f"{name},flag,{left},1,{left + 50},51" for name in names for left in (0, 100, 300))
     Path(f"truth-{count}.csv").write_text("\n".join(["scene,label,left,top,right,bottom", *boxes]))
 
