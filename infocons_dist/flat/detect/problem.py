@@ -64,9 +64,8 @@ class FlatProblem:
         for gate in gates_for(self._query, self.prepared.clutter, self.trials) if self._frame.region_area else ():
             old_seeds = joined([])  # what a stricter gate dropped is tried again
             for depth, banks in enumerate(self.prepared.scans[: 1 if gate.is_quick else None]):
-                scanning = [
-                    Scanning(cell, self._raised(gate, decision)) for cell in cells_of(banks, depth, self._frame)
-                ]
+                raised = self._raised(gate, decision)
+                scanning = [Scanning(cell, raised) for cell in cells_of(banks, depth, self._frame)]
                 for seeds in self._leading_first(self._unseen(old_seeds, joined(list(run_stage("scan", scanning))))):
                     refined = self._unseen(old_refined, self._refined(seeds, self._raised(gate, decision), run_stage))
                     old_seeds, old_refined = joined([old_seeds, seeds]), joined([old_refined, refined])
@@ -107,11 +106,12 @@ class FlatProblem:
 
     def _leading_first(self, seeds: Candidates) -> Iterator[Candidates]:
         """The seeds that could be among the `max_matches` best, if that many look sure; then the rest."""
-        strength, count = evidence(self.prepared.pyramids, seeds), self._query.max_matches
         leading = len(seeds)
-        places = np.flatnonzero(self.prepared.footprints.suppressors(seeds) == np.arange(len(seeds)))
-        if count and len(places) > count:
-            leading = int(np.count_nonzero(strength >= LEADING_SHARE * strength[places[count - 1]]))
+        if count := self._query.max_matches:
+            places = np.flatnonzero(self.prepared.footprints.suppressors(seeds) == np.arange(len(seeds)))
+            if len(places) > count:
+                strength = evidence(self.prepared.pyramids, seeds)
+                leading = int(np.count_nonzero(strength >= LEADING_SHARE * strength[places[count - 1]]))
         return (portion for portion in (seeds[:leading], seeds[leading:]) if len(portion))
 
     def _decided(self, verified: Verified) -> Decision:

@@ -38,9 +38,8 @@ class Confusions:
         by_box = np.array([np.eye(2, 3) * shared[model] for model in range(len(samplers))])
         by_centroid = by_box + np.array([np.outer(each.centroid, (0, 0, 1)) for each in samplers])
         by_moments = np.array([_by_moments(*each, space) for each in zip(samplers, by_centroid, strict=True)])
-        tables = (
-            [_correlations(samplers, frames, turns) for frames in (by_box, by_moments)] if len(samplers) > 1 else []
-        )
+        frames = np.array([by_box, by_moments, by_centroid])
+        tables = [_correlations(samplers, each, turns) for each in frames[:2]] if len(samplers) > 1 else []
         found, ends = [], [0]
         for model, sampler in enumerate(samplers):
             own = _thumbnails(sampler, by_centroid[model], turns, sampler.channels)
@@ -51,7 +50,6 @@ class Confusions:
             merits = (np.abs(correlations) if sampler.negatives else correlations) * is_distinct
             merits[1] *= merits[1] > np.maximum(merits[0] + MOMENTS_GAIN, MIN_MOMENTS_CORRELATION)
             way, others, turn = _peaks(merits, model)
-            frames = np.array([by_box, by_moments, by_centroid])
             turned = homogeneous(affines_of(turns[turn])) @ np.linalg.inv(homogeneous(frames[way, others]))
             found.append((others, frames[way, model] @ turned, np.sign(correlations[way, others, turn])))
             ends.append(ends[-1] + len(others))

@@ -91,11 +91,6 @@ class TemplateSampler:
         )
         return channels[0], weights[0]
 
-    def replicas(self, shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> Floats:
-        """Weighted band-passed patches, (n, channels, side, side), under each pose's linear part, around `about`."""
-        channels, weights = self.patches(*replica_maps(shapes, spacing, radius, about))
-        return (channels * weights[:, None])[..., 1:-1, 1:-1]
-
     def patches(self, template_from_grid: Doubles, grid: Grid, unfiltered: bool = False) -> tuple[Floats, Floats]:
         """The channels, (n, channels, height, width), and the weights under each map; band-passed by default."""
         work = new_work(grid)
@@ -153,10 +148,10 @@ class TemplateSampler:
         return np.ascontiguousarray(affines / 2**self.skip)
 
 
-def replica_maps(shapes: Doubles, spacing: float, radius: int, about: Doubles | float = 0) -> tuple[Doubles, Grid]:
+def replica_maps(shapes: Doubles, spacing: float, radius: int) -> tuple[Doubles, Grid]:
     """The maps to a template, and their square grid, that show it under the linear part of each pose."""
     affines = affines_of(shapes)
-    affines[..., :2], affines[..., 2] = spacing * np.linalg.inv(affines[..., :2]), about
+    affines[..., :2], affines[..., 2] = spacing * np.linalg.inv(affines[..., :2]), 0
     return affines, grid_of(2 * radius + 3, 2 * radius + 3)
 
 
