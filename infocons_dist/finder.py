@@ -20,7 +20,7 @@ from infocons_dist.files.scene_refs import opened
 from infocons_dist.files.scenes import FEATURES, IMAGES, SceneList, list_scenes, list_views
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.examples import checked_examples, priors_from
-from infocons_dist.search.family import Arrays, Family, GivesResiduals, LearnsFromBoxes, Model, Space
+from infocons_dist.search.family import Arrays, Family, GivesResiduals, LearnsFromBoxes, Model, Space, TakesCameras
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import Problem
 from infocons_dist.search.threads import solve_here
@@ -61,14 +61,16 @@ class Finder:
         false_alarms: float = 0.01,
         min_score: float | None = None,
         region: ArrayLike | None = None,
+        camera: Any = None,
     ) -> list[Match]:
         """The objects in `scene`, most significant first.
 
         A match is reported if chance would put at most `false_alarms` as good in such a scene. `math.inf` reports the
         best whatever they are. It must also score at least `min_score`, and have its centre in `region`, which is
-        (left, top, right, bottom) or a mask of the scene's size.
+        (left, top, right, bottom) or a mask of the scene's size. For solids, `camera` is the one that took this scene,
+        in place of the space's.
         """
-        query = Query.of(max_matches, false_alarms, min_score, region)
+        query = Query.of(max_matches, false_alarms, min_score, region, camera)
         return solve_here(self.problem(self.read(scene), query))
 
     def residual(self, scene: SceneLike, match: Match) -> NDArray[Any]:
@@ -112,6 +114,8 @@ class Finder:
         return self._family.read(opened(scene))
 
     def problem(self, scene: Any, query: Query) -> Problem[Match]:
+        if query.camera is not None and not self.space.has_rigid_poses:
+            raise InputError(f"a camera is for solid models, and these are {self.kind}")
         return self._family.problem(scene, query)
 
     def outline(self, label: str, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
@@ -122,9 +126,11 @@ class Finder:
         """The image on which the scene's matches are drawn."""
         return self._family.overlay_image(opened(scene))
 
-    def overlay_lines(self, label: str, matrix: ArrayLike) -> list[NDArray[np.float64]]:
+    def overlay_lines(self, label: str, matrix: ArrayLike, camera: Any = None) -> list[NDArray[np.float64]]:
         """The closed polygons that show a match on that image. `matrix` may be a list, row by row, as in a dataset."""
         shaped = np.asarray(matrix, float).reshape(-1, self._family.matrix_columns)
+        if camera is not None and isinstance(self._family, TakesCameras):
+            return self._family.seen_by(camera).overlay_lines(self._index_of(label), shaped)
         return self._family.overlay_lines(self._index_of(label), shaped)
 
     def searched_sizes(self) -> str:

@@ -82,9 +82,10 @@ class Cluster:
         false_alarms: float = 0.01,
         min_score: float | None = None,
         region: ArrayLike | None = None,
+        camera: Any = None,
     ) -> list[Match]:
         """The matches that `finder.find` gives, with the cells of the search shared among the workers."""
-        return self.run_search(finder, scene, Query.of(max_matches, false_alarms, min_score, region))
+        return self.run_search(finder, scene, Query.of(max_matches, false_alarms, min_score, region, camera))
 
     def sweep(
         self,

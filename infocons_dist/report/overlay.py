@@ -41,16 +41,20 @@ class Mark(NamedTuple):
     homography: ArrayLike | None = None
 
 
-def draw_matches(finder: "Finder", scene: "SceneLike", matches: Iterable[Match | Mark]) -> NDArray[np.uint8]:
+def draw_matches(
+    finder: "Finder", scene: "SceneLike", matches: Iterable[Match | Mark], camera: Any = None
+) -> NDArray[np.uint8]:
     """An 8-bit RGB copy of the scene with each match's label, significance and outline or wireframe.
 
-    A flat object gets a tick at its top. Of several views, the first is drawn.
+    A flat object gets a tick at its top. Of several views, the first is drawn. `camera` is the one that was
+    given to `find`, if any.
     """
     canvas = _displayable(finder.overlay_image(scene))
     size = max(1.0, min(canvas.shape[:2]) / 700)
     captions = []
     for match in matches:
-        lines = finder.overlay_lines(match.label, match.matrix if match.homography is None else match.homography)
+        matrix = match.matrix if match.homography is None else match.homography
+        lines = finder.overlay_lines(match.label, matrix, camera)
         for colour, width in ((_SHADOW, 3 * size), (_INK, 1.4 * size)):
             draw_polygons(canvas, lines, colour, width)
         captions += [(f"{printable(match.label)} ({match.significance:.1f})", np.vstack(lines))] if len(lines) else []
@@ -72,8 +76,8 @@ class Overlays:
     def has(self, scene: SceneRef) -> bool:
         return any(self._path(scene, suffix).exists() for suffix in (".jpg", ".png"))
 
-    def add(self, scene: SceneRef, matches: Iterable[Match | Mark]) -> None:
-        self._pending.append(self._threads.submit(self._write, scene, matches))
+    def add(self, scene: SceneRef, matches: Iterable[Match | Mark], camera: Any = None) -> None:
+        self._pending.append(self._threads.submit(self._write, scene, matches, camera))
         self._wait(until=_MAX_PENDING)
 
     def finish(self) -> None:
@@ -87,8 +91,8 @@ class Overlays:
         while len(self._pending) > until:
             self._pending.popleft().result()
 
-    def _write(self, scene: SceneRef, matches: Iterable[Match | Mark]) -> Path:
-        picture = draw_matches(self._finder, scene, matches)
+    def _write(self, scene: SceneRef, matches: Iterable[Match | Mark], camera: Any) -> Path:
+        picture = draw_matches(self._finder, scene, matches, camera)
         return save_picture(picture, self._path(scene, ".png" if max(picture.shape) > _LONGEST_JPEG_SIDE else ".jpg"))
 
     def _path(self, scene: SceneRef, suffix: str) -> Path:

@@ -84,6 +84,14 @@ class GivesResiduals(Protocol):
         """What differs at `match`, in the model's frame. `scene` is as `read` returns it."""
 
 
+@runtime_checkable
+class TakesCameras(Protocol):
+    """A family whose scenes may each come from another camera."""
+
+    def seen_by(self, camera: Any) -> Family:
+        """The same prepared models, for scenes that this camera took."""
+
+
 class Space(Protocol):
     """The poses to search. It is a dataclass, and command-line options are named after its fields."""
 

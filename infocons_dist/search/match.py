@@ -17,12 +17,14 @@ class Query:
     """Which maxima to report: at most `max_matches`, each expected by chance at most `false_alarms` times a scene.
 
     Each must also score at least `min_score`, and have its centre in `region`. `Query.of` takes that as users give it.
+    `camera` is the one that took this scene, in place of the space's.
     """
 
     max_matches: int | None = None
     false_alarms: float = 0.01
     min_score: float | None = None
     region: Region | None = None
+    camera: Any = None
 
     @classmethod
     def of(
@@ -31,8 +33,9 @@ class Query:
         false_alarms: float = 0.01,
         min_score: float | None = None,
         region: ArrayLike | None = None,
+        camera: Any = None,
     ) -> Self:
-        return cls(max_matches, false_alarms, min_score, None if region is None else Region(region))
+        return cls(max_matches, false_alarms, min_score, None if region is None else Region(region), camera)
 
     def __post_init__(self) -> None:
         if self.max_matches is not None and not (isinstance(self.max_matches, Integral) and self.max_matches >= 1):
@@ -41,6 +44,8 @@ class Query:
             raise InputError(f"false_alarms must be above 0, not {self.false_alarms}")
         if self.min_score is not None and not (isinstance(self.min_score, Real) and math.isfinite(self.min_score)):
             raise InputError(f"min_score must be a finite number, not {self.min_score!r}")
+        if self.camera is not None and not hasattr(self.camera, "description"):
+            raise InputError(f"camera must be a Pinhole, an Orthographic or a Rig, not {type(self.camera).__name__}")
 
     @property
     def description(self) -> dict[str, Any]:
@@ -48,8 +53,9 @@ class Query:
 
         A field that an older dataset lacks counts as None there, so a new field must be None when it is not used.
         """
-        values = {field.name: getattr(self, field.name) for field in fields(self)}
-        return values | {"region": self.region and self.region.description}
+        values = {field.name: getattr(self, field.name) for field in fields(self) if field.name != "camera"}
+        camera = {} if self.camera is None else {"camera": self.camera.description}
+        return values | {"region": self.region and self.region.description} | camera
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,6 +1,8 @@
 """Solid objects as a Finder sees them."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import replace
 from functools import partial
 from os import PathLike
 from typing import Any, NamedTuple
@@ -23,7 +25,7 @@ from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.model.visibility import edges_in_sight, in_sight
 from infocons_dist.solid.pose import SolidPose, composed, moved
 from infocons_dist.solid.scene.features import Features
-from infocons_dist.solid.scene.view import ORTHOGRAPHIC_DISTANCE, View, features_in, read_view_input
+from infocons_dist.solid.scene.view import ORTHOGRAPHIC_DISTANCE, View, check_size, features_in, read_view_input
 from infocons_dist.solid.scoring.prepared_model import PreparedModel, prepare_model
 
 MIN_DISTANCE = 0.1  # radii: a camera may stand inside a model, such as a room, but not at its centre
@@ -60,7 +62,7 @@ class SolidFamily:
         cameras, scenes = self._space.cameras, scene if _is_several(scene) else [scene]
         if len(scenes) != len(cameras):
             raise InputError(f"a scene needs one view for each camera: {len(cameras)}, not {len(scenes)}")
-        view_inputs = list(map(read_view_input, scenes, cameras))
+        view_inputs = list(map(read_view_input, scenes))
         from_images = not all(isinstance(view_input, Features) for view_input in view_inputs)
         kinds = {kind for prepared in self._prepared_for(from_images) for kind in prepared.hypothesis_features}
         found = [features_in(one, "points" in kinds, self._space.assignment == "dependent") for one in view_inputs]
@@ -70,10 +72,21 @@ class SolidFamily:
         return SceneFeatures(used, from_images)
 
     def problem(self, scene: SceneFeatures, query: Query) -> SolidProblem:
+        if query.camera is not None:
+            return self.seen_by(query.camera).problem(scene, replace(query, camera=None))
+        for features, camera in zip(scene.features, self._space.cameras, strict=True):
+            check_size(features.size, camera)
         if query.region and (size := scene.features[0].size or self._space.cameras[0].size):
             query.region.check_scene(*size)
         prepared_models = self._prepared_for(scene.from_images)
         return SolidProblem(prepared_models, self._space, self._log_priors, partial(self._views, scene), query)
+
+    def seen_by(self, camera: Camera | Rig) -> "SolidFamily":
+        family = copy(self)
+        family._space = replace(self._space, camera=camera)
+        if (given := family._space.view_count) != (wanted := self._space.view_count):
+            raise InputError(f"the finder takes {wanted} views of a scene, and this camera gives {given}")
+        return family
 
     def searched_sizes(self) -> str:
         camera, radii = self._space.cameras[0], [prepared.solid.radius for prepared in self._prepared_models]

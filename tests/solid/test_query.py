@@ -43,3 +43,14 @@ def test_solids_have_no_residual(search):
     with pytest.raises(ic.InputError, match="solid models have no residual"):
         finder.residual(scene, finder.find(scene, 1)[0])
     assert finder.searched_sizes().endswith("pixels across, at distances of 6 to 13")
+
+
+def test_a_scene_may_bring_its_own_camera(search):
+    finder, scene, _ = search
+    zoomed = ic.Pinhole(np.diag([2, 2, 1]) @ CAMERA.matrix, size=(1280, 960))
+    larger = ic.Features(2 * scene.points, size=zoomed.size)
+    for find in (finder.find, lambda *given, **options: ic.Cluster(0).find(finder, *given, **options)):
+        assert find(larger, 1, camera=zoomed)[0].matrix == pytest.approx(finder.find(scene, 1)[0].matrix, abs=0.01)
+    for camera, cause in ((None, "calibrated at 640x480"), (CAMERA.matrix, "must be a Pinhole")):
+        with pytest.raises(ic.InputError, match=cause):
+            finder.find(larger, camera=camera)

@@ -33,18 +33,23 @@ ORTHOGRAPHIC_DISTANCE = 1e6  # an orthographic camera is searched as a pinhole t
 UNBOUNDED_FRAME = checked("frame", [-1e9, -1e9, 1e9, 1e9], 4)
 
 
-def read_view_input(scene: Any, camera: Camera) -> ViewInput:
-    """The Features or image array that `scene` is or names, checked against the camera's image size."""
+def read_view_input(scene: Any, camera: Camera | None = None) -> ViewInput:
+    """The Features or image array that `scene` is or names, checked against the image size of any camera."""
     if isinstance(scene, str | PathLike):
         view_input = Features.load(scene) if has_feature_suffix(name_of(scene)) else read_image(scene)
         with naming(scene):
             return read_view_input(view_input, camera)
     if not isinstance(scene, Features):
         scene = _checked_image(scene)
-    size = scene.size if isinstance(scene, Features) else scene.shape[1::-1]
+    if camera:
+        check_size(scene.size if isinstance(scene, Features) else scene.shape[1::-1], camera)
+    return scene  # type: ignore[no-any-return]
+
+
+def check_size(size: tuple[int, ...] | None, camera: Camera) -> None:
+    """Raises InputError if the camera was calibrated at another image size."""
     if size and camera.size and size != camera.size:
         raise InputError("the image is {}x{}, but the camera was calibrated at {}x{}".format(*size, *camera.size))
-    return scene  # type: ignore[no-any-return]
 
 
 def _checked_image(scene: Any) -> NDArray[Any]:
