@@ -21,14 +21,27 @@ fail() {
     exit 2
 }
 
-start_head() {
+make_network() {
     mount -t tmpfs tmpfs /run
-    mkdir /run/local /run/home /run/nodes
     ip link set lo up
     ip link add name hosts type bridge
     ip address add "$HEAD/24" dev hosts
     ip link set hosts up
+}
 
+add_host() {
+    local name=node$1
+    ip netns add "$name"
+    ip link add name "$name" type veth peer name eth0 netns "$name"
+    ip link set "$name" master hosts up
+    ip -n "$name" address add "10.77.0.$1/24" dev eth0
+    ip -n "$name" link set eth0 up
+    ip -n "$name" link set lo up
+}
+
+start_head() {
+    make_network
+    mkdir /run/local /run/home /run/nodes
     export HOME=/run/home RAY_TMPDIR=/run/local RAY_ADDRESS=$HEAD:6379
     echo '{}' >~/ray_bootstrap_config.yaml # with it, Ray asks no metadata server which cloud this is
     export RAY_USAGE_STATS_ENABLED=0 RAY_USAGE_STATS_REPORT_URL='' RAY_AUTH_MODE=token
@@ -49,12 +62,7 @@ launch_node() {
         ip link delete "$name"
         ip netns delete "$name"
     fi
-    ip netns add "$name"
-    ip link add name "$name" type veth peer name eth0 netns "$name"
-    ip link set "$name" master hosts up
-    ip -n "$name" address add "10.77.0.$1/24" dev eth0
-    ip -n "$name" link set eth0 up
-    ip -n "$name" link set lo up
+    add_host "$1"
     : >"/run/nodes/$1.log"
     # shellcheck disable=SC2016
     PYTHONUNBUFFERED=1 setsid ip netns exec "$name" unshare --pid --fork --mount-proc --kill-child \
@@ -76,6 +84,8 @@ kill_node() {
     kill -KILL "$(cat "/run/nodes/$1.pid")" 2>/dev/null || true
     rm "/run/nodes/$1.pid"
 }
+
+[[ ${BASH_SOURCE[0]} == "$0" ]] || return 0 # a script that sources this one gets only the functions
 
 case ${1:-} in
 run)

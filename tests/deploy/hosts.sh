@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Runs a command on a network with no route out, whose hosts 10.78.0.2 and 10.78.0.3 a stand-in for ssh reaches.
+# Runs a command on a network with no route out, whose hosts 10.77.0.2 and 10.77.0.3 a stand-in for ssh reaches.
 # Each host has its own address, home and folder for Ray. Start this as the first process of new namespaces:
 #
 #   unshare --net --pid --fork --mount-proc --kill-child hosts.sh FOLDER COMMAND...
@@ -8,28 +8,21 @@
 set -euo pipefail
 [[ $$ == 1 ]] || exit 2
 
-mount -t tmpfs tmpfs /run
+# shellcheck source=cluster/namespaces.sh
+source "$(dirname "$0")/../../cluster/namespaces.sh"
+make_network
 mkdir /run/hosts /run/bin
 mount --bind "$1" /run/hosts
-ip link set lo up
-ip link add name hosts type bridge
-ip address add 10.78.0.1/24 dev hosts
-ip link set hosts up
 
 for n in 1 2 3; do
-    mkdir -p "/run/hosts/10.78.0.$n/"{.ssh,tmp}
-    echo '{}' >"/run/hosts/10.78.0.$n/ray_bootstrap_config.yaml" # with it, Ray asks no metadata server
-    printf 'export PATH=%q\n' "/run/bin:$PATH" >"/run/hosts/10.78.0.$n/.bashrc"
+    mkdir -p "/run/hosts/10.77.0.$n/"{.ssh,tmp}
+    echo '{}' >"/run/hosts/10.77.0.$n/ray_bootstrap_config.yaml" # with it, Ray asks no metadata server
+    printf 'export PATH=%q\n' "/run/bin:$PATH" >"/run/hosts/10.77.0.$n/.bashrc"
 done
 for n in 2 3; do
-    ip netns add "10.78.0.$n"
-    ip link add name "host$n" type veth peer name eth0 netns "10.78.0.$n"
-    ip link set "host$n" master hosts up
-    ip -n "10.78.0.$n" address add "10.78.0.$n/24" dev eth0
-    ip -n "10.78.0.$n" link set eth0 up
-    ip -n "10.78.0.$n" link set lo up
+    add_host "$n"
     # Ray learns a host's address from its default route. This one ends at the bridge, which has none.
-    ip -n "10.78.0.$n" route add default via 10.78.0.1
+    ip -n "node$n" route add default via "$HEAD"
 done
 
 cat >/run/bin/ssh <<'END'
@@ -41,11 +34,11 @@ done
 host=${1#*@}
 shift
 cd "/run/hosts/$host" || exit 255
-exec nsenter "--net=/run/netns/$host" env -i HOME="$PWD" RAY_TMPDIR="$PWD/tmp" PATH="$PATH" bash -c "$*"
+exec nsenter "--net=/run/netns/node${host##*.}" env -i HOME="$PWD" RAY_TMPDIR="$PWD/tmp" PATH="$PATH" bash -c "$*"
 END
 chmod +x /run/bin/ssh
 
-export HOME=/run/hosts/10.78.0.1 RAY_TMPDIR=/run/hosts/10.78.0.1/tmp TMPDIR=/run/hosts/10.78.0.1/tmp PATH=/run/bin:$PATH
+export HOME=/run/hosts/10.77.0.1 RAY_TMPDIR=/run/hosts/10.77.0.1/tmp TMPDIR=/run/hosts/10.77.0.1/tmp PATH=/run/bin:$PATH
 touch ~/.ssh/key
 shift
 "$@"

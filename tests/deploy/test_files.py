@@ -48,7 +48,9 @@ def start_commands(launcher):
 
 
 def test_shell_scripts():
-    lint("shellcheck", *ROOT.glob("cluster/*.sh"), "cluster/slurm.sbatch", "tests/deploy/hosts.sh")
+    lint(
+        "shellcheck", "--external-sources", *ROOT.glob("cluster/*.sh"), "cluster/slurm.sbatch", "tests/deploy/hosts.sh"
+    )
 
 
 def test_slurm_script_is_authenticated_and_quiet():

@@ -26,7 +26,7 @@ print("nodes:", *sorted(node["NodeManagerAddress"] for node in ray.nodes() if no
 def test_the_worker_joins_the_head(tmp_path):
     """The hosts use this environment in place of installing one, and `ray stop` is left out."""
     config = yaml.safe_load((ROOT / "cluster/machines.yaml").read_text())
-    config["provider"] |= {"head_ip": "10.78.0.2", "worker_ips": ["10.78.0.3"]}
+    config["provider"] |= {"head_ip": "10.77.0.2", "worker_ips": ["10.77.0.3"]}
     config["auth"] = {"ssh_user": "user", "ssh_private_key": "~/.ssh/key"}
     config |= {"setup_commands": [], "file_mounts": {"~/infocons/requirements.txt": "deploy/requirements.txt"}}
     for key in ("head_start_ray_commands", "worker_start_ray_commands"):
@@ -48,5 +48,5 @@ def test_the_worker_joins_the_head(tmp_path):
         text=True,
         timeout=240,
     )
-    assert "nodes: 10.78.0.2 10.78.0.3" in done.stdout, done.stdout + done.stderr
-    assert (tmp_path / "10.78.0.3/infocons/requirements.txt").exists()
+    assert "nodes: 10.77.0.2 10.77.0.3" in done.stdout, done.stdout + done.stderr
+    assert (tmp_path / "10.77.0.3/infocons/requirements.txt").exists()
