@@ -4,6 +4,25 @@ import uuid
 
 import pytest
 
+# These judge by the clock whether a process or a node is lost, so no two of them may run at once.
+FAULT_TESTS = ("test_cluster.py", "test_endings.py", "test_launcher.py", "test_nodes.py", "test_startup.py")
+
+
+def pytest_xdist_auto_num_workers(config):
+    """Two processes for folders of tests. Files that are named run in this one."""
+    if any(".py" in argument for argument in config.args):
+        return 0
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, on the other process's core
+    return 2
+
+
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(items):
+    """Keeps each file in one process, since its tests share fixtures such as a Ray."""
+    for item in items:
+        group = "faults" if item.path.name in FAULT_TESTS else f"{item.path.parent.name}-{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
 
 @pytest.fixture(scope="session")
 def s3_endpoint():
