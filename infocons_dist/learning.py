@@ -93,7 +93,8 @@ def _learn_each(classes: Mapping[str, _ClassViews], space: RigidSpace, cluster: 
     solids: dict[str, Solid] = {}
     for with_content in (False, True):
         tasks = [task.for_worker(with_content) for label, task in classes.items() if label not in solids]
-        solids |= {solid.label: solid for solid in cluster.map(partial(_learn, space), tasks) if solid}
+        learned = cluster.map(partial(_learn, space), tasks, repeatable=True)
+        solids |= {solid.label: solid for solid in learned if solid}
     return list(solids.values())
 
 

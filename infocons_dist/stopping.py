@@ -3,12 +3,13 @@
 import signal
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from infocons_dist.errors import InputError
 
-_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
+SIGNALS = tuple(getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name))
+_ECHO_SECONDS = 0.5  # a signal to a process group comes twice, if the parent passes its own on
 _received: list[tuple[int, float]] = []  # each signal, and when it came
 _postponing = threading.Event()
 
@@ -22,14 +23,14 @@ class Terminated(SystemExit):
 
 
 @contextmanager
-def stopping_on_signals() -> Iterator[None]:
+def stopping_on_signals(signals: Sequence[int] = SIGNALS) -> Iterator[None]:
     """Makes SIGTERM and SIGHUP unwind the stack as Ctrl-C does, and then raises `Terminated`.
 
     A signal that is ignored, as under nohup, or that the program handles itself, is left alone.
     """
     defaults = (signal.SIG_DFL, signal.default_int_handler)
     is_main = threading.current_thread() is threading.main_thread()
-    taken = {one: signal.signal(one, _interrupt) for one in _SIGNALS if is_main and signal.getsignal(one) in defaults}
+    taken = {one: signal.signal(one, _interrupt) for one in signals if is_main and signal.getsignal(one) in defaults}
     try:
         yield
     finally:
@@ -42,15 +43,30 @@ def stopping_on_signals() -> Iterator[None]:
 
 
 @contextmanager
-def postponing_signals() -> Iterator[None]:
+def postponing_signals(signals: Sequence[int] = SIGNALS) -> Iterator[None]:
     """Lets a step end that cannot be interrupted safely, and stops then. A second Ctrl-C does not wait."""
-    with stopping_on_signals():
+    with stopping_on_signals(signals):
         _postponing.set()
         try:
             yield
         finally:
             _postponing.clear()
         check_signals()
+
+
+@contextmanager
+def ending_at_once() -> Iterator[None]:
+    """Lets SIGTERM and SIGHUP end the process on the spot, during a step that has nothing to lose and may hang."""
+    is_main = threading.current_thread() is threading.main_thread()
+    ours = [one for one in SIGNALS if is_main and one != signal.SIGINT and signal.getsignal(one) is _interrupt]
+    for number in ours:
+        signal.signal(number, signal.SIG_DFL)
+    try:
+        check_signals()
+        yield
+    finally:
+        for number in ours:
+            signal.signal(number, _interrupt)
 
 
 def check_signals() -> None:
@@ -68,5 +84,5 @@ def _interrupt(number: int, _: object) -> None:
     _received.append((number, time.monotonic()))
     # Launchers repeat their signal; only a person means it twice.
     is_first = len(_received) == 1
-    if (is_first and not _postponing.is_set()) or (not is_first and number == signal.SIGINT):
+    if (is_first and not _postponing.is_set()) or (number == signal.SIGINT and seconds_since_signal() > _ECHO_SECONDS):
         raise KeyboardInterrupt

@@ -8,8 +8,9 @@ import os
 import signal
 import sys
 import traceback
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Annotated
 
 import typer
@@ -20,12 +21,15 @@ from infocons_dist.cli.evaluate import evaluate
 from infocons_dist.cli.find import find
 from infocons_dist.cli.learn import learn
 from infocons_dist.cli.speedup import speedup
+from infocons_dist.cli.supervisor import supervised
 from infocons_dist.cli.terminal import showing_messages
 from infocons_dist.errors import InputError
-from infocons_dist.stopping import Terminated, Unfinished, stopping_on_signals
+from infocons_dist.stopping import SIGNALS, Terminated, Unfinished, stopping_on_signals
 
 BAD_CALL = 2
 UNFINISHED = 3
+
+Ending = tuple[int, str | None]  # the exit code, and the line that explains it
 
 app = typer.Typer(
     help="Find known objects in images: which they are, where, how precisely and how surely.",
@@ -55,29 +59,44 @@ def _options(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and returns its exit code. A user's mistake gets one line."""
-    if arguments is None:
-        arguments = sys.argv[1:]
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
-        gc.set_threshold(100_000)  # imports and rows are many objects and no garbage; by default each is scanned often
-        atexit.register(gc.freeze)  # collecting Numba's objects at exit takes a quarter of a small search's time
+    if arguments is not None:
+        return _explained(partial(_run, list(arguments) or ["--help"]))
+    given = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
+    gc.set_threshold(100_000)  # imports and rows are many objects and no garbage; by default each is scanned often
+    atexit.register(gc.freeze)  # collecting Numba's objects at exit takes a quarter of a small search's time
+    return supervised(partial(main, given), lambda status: _explained(partial(_abrupt_end, status, given)))
+
+
+def _explained(ending: Callable[[], Ending]) -> int:
     with showing_messages():
-        code, cause = _run(list(arguments) or ["--help"])
+        code, cause = ending()
         if cause:
             with suppress(OSError):  # after SIGHUP there may be no terminal
                 logging.getLogger(__name__).error("%s", cause)
     return code
 
 
-def _run(arguments: list[str]) -> tuple[int, str | None]:
-    """The exit code, and the line that explains it."""
+def _abrupt_end(status: int, arguments: Sequence[str]) -> Ending:
+    if -status in SIGNALS:
+        return _stopped(-status, arguments)
+    cause = "Ray or another library ended it, as Ray does when its node dies"
+    if status < 0:
+        cause = f"it was ended by signal {-status} ({signal.strsignal(-status)}): a crash, or too little memory"
+    return UNFINISHED, f"the command is unfinished; {cause}{_advice(arguments)}"
+
+
+def _stopped(number: int, arguments: Sequence[str]) -> Ending:
+    return 128 + number, f"stopped by {signal.Signals(number).name} before the end{_advice(arguments)}"
+
+
+def _run(arguments: list[str]) -> Ending:
     try:
         with stopping_on_signals():
             return _call(arguments), None
     except (KeyboardInterrupt, Terminated) as stop:
-        number = signal.Signals(stop.args[0] - 128) if isinstance(stop, Terminated) else signal.SIGINT
-        advice = "; the same command resumes the run" if arguments[0] == "find" and _has_out(arguments) else ""
-        return 128 + number, f"stopped by {number.name} before the end{advice}"
+        return _stopped(stop.args[0] - 128 if isinstance(stop, Terminated) else signal.SIGINT, arguments)
     except Unfinished as error:
         return UNFINISHED, str(error)
     except typer.TyperException as error:
@@ -105,5 +124,6 @@ def _call(arguments: list[str]) -> int:
     return code
 
 
-def _has_out(arguments: Sequence[str]) -> bool:
-    return any(argument.partition("=")[0] == "--out" for argument in arguments)
+def _advice(arguments: Sequence[str]) -> str:
+    has_out = any(argument.partition("=")[0] == "--out" for argument in arguments)
+    return "; the same command resumes the run" if has_out and arguments[0] == "find" else ""

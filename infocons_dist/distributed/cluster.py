@@ -131,13 +131,14 @@ class Cluster:
 
         return solve() if out is None else recorded(problem, solve, out)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    def map(self, function: Callable[[Item], Result], items: Iterable[Item], repeatable: bool = False) -> list[Result]:
         """`[function(item) for item in items]`, for independent work such as learning one class each.
 
-        An item is started again only if its worker dies before it has answered.
+        No item is started twice, so a worker's death raises `InputError`. If `repeatable`, the items of a dead or
+        silent worker are given to another.
         """
         if self.coordinator:
-            return self.coordinator.gather(_job_of(function, is_repeatable=False), list(items))
+            return self.coordinator.gather(_job_of(function, repeatable), list(items))
         return list(map(function, items))
 
     def run_sweep(

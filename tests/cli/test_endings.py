@@ -37,8 +37,9 @@ def _many(truth):
 
 
 @contextmanager
-def started(workers):
-    command, environment = [sys.executable, "-c", PROGRAM, *FIND, "--workers", workers], {"PYTHONPATH": str(ROOT)}
+def started(workers, change=""):
+    command = [sys.executable, "-c", change + PROGRAM, *FIND, "--workers", workers]
+    environment = {"PYTHONPATH": str(ROOT)}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with psutil.Popen(command, env=os.environ | environment, start_new_session=True, **pipes) as process:
         try:
@@ -46,6 +47,11 @@ def started(workers):
         finally:
             with suppress(psutil.NoSuchProcess):
                 process.kill()
+
+
+def raylets_of(process):
+    with suppress(psutil.NoSuchProcess):
+        return [child for child in process.children(recursive=True) if child.name() == "raylet"]
 
 
 def ending_of(process, heard=()):
@@ -66,20 +72,56 @@ def test_a_signal_to_all_its_processes(workers, name):
     assert messages[-1] == f"error: stopped by {name} before the end; the same command resumes the run"
 
 
-def test_a_signal_while_ray_starts():
-    with started("1") as process:
-        eventually(lambda: any(child.name() == "raylet" for child in process.children()))
-        children = process.children(recursive=True)
-        os.killpg(process.pid, signal.SIGTERM)
+def test_a_signal_to_it_alone():
+    with started("0") as process:
+        heard = [process.stdout.readline()]
+        process.send_signal(signal.SIGINT)
+        code, (line,) = ending_of(process, heard)
+    assert code == 130 and "SIGINT" in line
+
+
+def test_a_signal_to_each_process_while_ray_starts():
+    """The raylet is frozen first, so that the driver is surely waiting for it."""
+    change = """
+import os, signal, ray
+def connect(node, *rest, connect=ray._private.worker.connect, **options):
+    os.kill(node.all_processes["raylet"][0].process.pid, signal.SIGSTOP)
+    print(node.get_temp_dir_path(), flush=True)
+    connect(node, *rest, **options)
+ray._private.worker.connect = connect
+"""
+    with started("1", change) as process:
+        folder = Path(process.stdout.readline().strip())
+        assert folder.name.startswith("infocons-")
+        time.sleep(0.3)
+        for one in (every := [*process.children(recursive=True), process]):
+            with suppress(psutil.NoSuchProcess):
+                one.terminate()
+        assert process.wait(20) == 143
+        (line,) = ending_of(process)[1]
+    assert "SIGTERM" in line
+    eventually(lambda: not any(map(is_alive, every)) and not folder.exists(), seconds=20)
+
+
+@pytest.mark.parametrize(("end", "cause"), [("os._exit(1)", "Ray or another"), ("os.kill(os.getpid(), 9)", "signal 9")])
+def test_an_end_that_python_cannot_catch(end, cause):
+    change = f"import os, infocons_dist.cli.loading as loading; loading.finder_arguments = lambda *_: {end}"
+    with started("0", change) as process:
         code, (line,) = ending_of(process)
-    assert code == 143 and "SIGTERM" in line
-    eventually(lambda: not any(map(is_alive, children)), seconds=20)
+    assert code == 3 and "unfinished" in line and cause in line and "resumes" in line
+
+
+def test_a_kill_ends_its_child_too():
+    with started("0", "import time, infocons_dist.cli as cli; cli._call = lambda _: time.sleep(1000)") as process:
+        (child,) = eventually(process.children)
+        process.kill()
+        eventually(lambda: not is_alive(child), seconds=20)
 
 
 def test_the_death_of_its_raylet():
     with started("1") as process:
         heard = [process.stdout.readline() for _ in range(3)]
-        next(child for child in process.children() if child.name() == "raylet").kill()
+        eventually(lambda: raylets_of(process))[0].kill()
         code, messages = ending_of(process, heard)
     assert code == 3 and "raylet on this machine has died; the run is unfinished" in messages[-1]
 

@@ -201,6 +201,26 @@ def test_map_runs_a_slow_item_once(actors, tmp_path):
     assert sorted((tmp_path / "runs").read_text().split()) == ["0", "3.5"]
 
 
+def test_map_repeats_a_dead_workers_item_only_if_told(actors, tmp_path):
+    def die_once(name):
+        with (tmp_path / name).open("a") as runs:
+            runs.write("x")
+        if (tmp_path / name).read_text() == "x":
+            os._exit(1)
+        return name
+
+    with pytest.raises(ic.InputError, match=r"with item 0, which may have run.*repeatable=True"):
+        actors.map(die_once, ["a"])
+    assert actors.map(die_once, ["b"], repeatable=True) == ["b"]
+    assert [(tmp_path / name).read_text() for name in "ab"] == ["x", "xx"]
+
+
+def test_map_outlasts_a_worker_that_died_while_idle(actors):
+    (idle := workers_under(psutil.Process())[0]).kill()
+    eventually(lambda: not is_alive(idle))
+    assert actors.map(abs, range(-9, 0)) == list(range(9, 0, -1))
+
+
 def test_work_that_cannot_reach_the_workers_is_named(actors, monkeypatch):
     lock = threading.Lock()
     with pytest.raises(ic.InputError, match=r"cannot be sent.*lock"):

@@ -2,7 +2,7 @@
 
 A worker that dies has its items queued again. One that is silent for too long may be hung, cut off or merely slow, and
 nothing tells these apart. So it keeps its work while another gets a copy; the first answer counts; and it is ended only
-once all that it holds has been done elsewhere. Work that may have side effects gets no copy.
+once all that it holds has been done elsewhere. Work that may have side effects is never started twice.
 """
 
 import itertools
@@ -25,6 +25,7 @@ from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, WorkQueue
 from infocons_dist.distributed.runtime.worker import Reply
 from infocons_dist.errors import InputError
 from infocons_dist.search.problem import Problem
+from infocons_dist.stopping import Unfinished
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +62,10 @@ class Coordinator:
     @property
     def workers(self) -> int:
         return self.limit or self._pool.size
+
+    @property
+    def _may_repeat(self) -> bool:
+        return not self._job or self._job.value.is_repeatable
 
     def close(self) -> None:
         self._pool.close()
@@ -143,6 +148,8 @@ class Coordinator:
 
     def _share(self, job: Job) -> None:
         self._pool.lifeline.check_node()
+        if not job.is_repeatable:  # a worker that has died in the meantime must not be given any of it
+            self._pool.ping_idle()
         if self._model is None or self._model.value is not job.model:
             self._model = _Shared(job.model, next(self._numbers), _put(job.model))
         if self._job is None or self._job.value is not job:
@@ -225,11 +232,18 @@ class Coordinator:
 
     def _on_actor_death(self, worker: WorkerHandle, cause: str) -> Finished:
         self._pool.lifeline.check()
-        log.warning("lost a worker (%s); its work is queued again", worker.place)
         log.debug("Ray says: %s", cause)
         self._pool.kill_actor(worker)
         self._pool.ping_idle()
         self._pool.reconcile()
+        held = [index for call in worker.calls for index in call.queue.needed(call.indices)]
+        if held and not self._may_repeat:
+            others = f" and {len(held) - 1:,} more" * (len(held) > 1)
+            raise Unfinished(
+                f"a worker died ({worker.place}) with item {held[0]}{others}, which may have run; "
+                "give repeatable=True if an item may safely run twice"
+            )
+        log.warning("lost a worker (%s); its work is queued again", worker.place)
         crash = Crash(f"killed its worker {ATTEMPTS} times (a crash, or too little memory)")
         given_up = [(call.queue, index) for call in worker.calls for index in call.queue.record_failure(call.indices)]
         return [(index, crash) for queue, index in given_up if queue.finish(index)]
@@ -257,7 +271,7 @@ class Coordinator:
             log.warning("replacing a silent worker (%s), which holds no unfinished work", worker.place)
             self._pool.kill_actor(worker)
             return
-        if self._job and not self._job.value.is_repeatable:
+        if not self._may_repeat:
             return
         # If a second worker is late too, the item is probably slow, so each further try waits ten times as long.
         copies = min(queue.copies(index) for queue, index in held)

@@ -49,7 +49,7 @@ class Job:
     """Each worker calls `prepare(model, *arguments)` once, and what that returns on each of its items.
 
     The model is sent once for all the jobs in a row that share it, so it must not change. Only if the job
-    `is_repeatable` may an item be started on a second worker while the first is alive.
+    `is_repeatable` may an item be started a second time, when its worker is silent or has died.
     """
 
     prepare: Callable[..., Callable[[Any], Any]]

@@ -1,6 +1,7 @@
 """Noticing that the driver's own Ray node, or the cluster's head, is gone.
 
-Ray's core ends the process with code 1, and no word, as soon as it next needs either. So this is asked first.
+Ray's core ends the process with code 1, and no word, as soon as it next needs either. So this is asked first,
+which lets the run commit. If the loss comes in between, the command line's supervisor still names it.
 """
 
 import select

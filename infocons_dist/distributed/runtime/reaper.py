@@ -4,6 +4,7 @@ When a driver is killed, Ray's servers and workers end with it, but two agents l
 """
 
 import shutil
+import signal
 import sys
 from contextlib import suppress
 
@@ -23,5 +24,6 @@ def reap(folder: str) -> None:
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a launcher sends it to every process of a job
     sys.stdin.buffer.read(1)  # returns when the driver says so, or is gone
     reap(sys.argv[1])

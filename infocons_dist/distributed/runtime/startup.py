@@ -8,6 +8,7 @@ import ipaddress
 import logging
 import os
 import secrets
+import signal
 import subprocess
 import sys
 import tempfile
@@ -23,7 +24,7 @@ from ray.exceptions import AuthenticationError
 
 from infocons_dist.distributed.runtime import reaper
 from infocons_dist.distributed.runtime.jobs import ONE_THREAD, ClusterError
-from infocons_dist.stopping import postponing_signals
+from infocons_dist.stopping import ending_at_once, postponing_signals
 
 log = logging.getLogger(__name__)
 
@@ -98,12 +99,14 @@ def _join(address: str) -> None:
 
 
 def _init(**options: Any) -> None:
+    connect = postponing_signals([signal.SIGINT])(ray._private.worker.connect)  # interrupted, it crashes later
     with (
+        ending_at_once(),  # a launcher signals Ray's servers too, and its core would wait for them
         patch("ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),  # it uploads the current directory
         patch("ray._private.worker.listen_error_messages", _nothing),  # it prints where the results go
         patch("ray._private.utils.set_sigterm_handler", _nothing),  # it ends Ray before the last commit
         patch("ray._private.ray_constants.RAY_DISABLE_FAILURE_SIGNAL_HANDLER", True),  # it prints a stack on SIGTERM
-        patch("ray._private.worker.connect", postponing_signals()(ray._private.worker.connect)),  # or it crashes later
+        patch("ray._private.worker.connect", connect),
     ):
         ray.init(logging_level=logging.ERROR, log_to_driver=False, **options)
 
