@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from infocons_dist.bop import bop_scenes as bop_scenes
     from infocons_dist.distributed.cluster import Cluster as Cluster
     from infocons_dist.errors import InputError as InputError
     from infocons_dist.files.truth import read_truth as read_truth
@@ -43,6 +44,7 @@ _MODULE_OF = {
     "Solid": "solid.model.solid",
     "Template": "flat.model.template",
     "analyze": "flat.analysis.report",
+    "bop_scenes": "bop",
     "draw_matches": "report.overlay",
     "evaluate": "report.evaluation",
     "learn_solids": "learning",

@@ -1,7 +1,8 @@
 """`infocons evaluate`: a run against ground truth."""
 
 import logging
-from typing import TYPE_CHECKING, Annotated
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
@@ -29,10 +30,9 @@ def evaluate(
     plots: options.Plots = None,
 ) -> None:
     """Score a run against labelled boxes or poses."""
-    from infocons_dist.cli.loading import load_models
     from infocons_dist.report import evaluation
 
-    result = evaluation.evaluate(run, truth, load_models(models or [], crop), overlap, tolerance)
+    result = evaluation.evaluate(run, truth, _models(models or [], crop), overlap, tolerance)
     _say_what_is_left_out(result)
     if as_json:
         print_json(result.as_dict())
@@ -40,6 +40,17 @@ def evaluate(
         _print_tables(result)
     if plots is not None:
         _write_plots(result, plots)
+
+
+def _models(sources: list[str], crop: options.Box) -> Sequence[Any]:
+    """The models. BOP's are taken as its toolkit takes them: whole, with the symmetries that it lists."""
+    from infocons_dist.cli.loading import load_models
+    from infocons_dist.families import MODEL_FILES
+    from infocons_dist.files import bop
+    from infocons_dist.files.scenes import MESHES, list_scenes
+
+    files = list_scenes(sources, (MESHES, *MODEL_FILES)).scenes  # some have their textures beside them
+    return list(map(bop.read_model, files)) if crop is None and bop.are_models(files) else load_models(sources, crop)
 
 
 def _say_what_is_left_out(result: "Evaluation") -> None:
@@ -70,6 +81,7 @@ def _print_tables(result: "Evaluation") -> None:
         "best match right": f"{result.best_match_rate:.1%}",
         "false alarms a scene": f"{result.false_alarms:.3g}",
     }
+    figures |= {f"BOP recall, {name.upper()}": number(one, ".3f") for name, one in (result.bop_recall or {}).items()}
     print_table([f"{counted(result.objects, 'object')} in {counted(result.scenes, 'scene')}", ""], figures.items())
 
 

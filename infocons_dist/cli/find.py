@@ -51,10 +51,14 @@ def find(
     query = Query.of(**query_fields)
     if retry_failed and out is None:
         raise InputError("--retry-failed needs the --out of the run to resume")
-    arguments = loading.finder_arguments(models, bounds)
+    arguments = loading.finder_arguments(models, bounds | _camera_of_split(sources, bounds))
     if bop is not None and not arguments.space.has_rigid_poses:
         raise InputError(f"--bop is for solid models, and these are {arguments.space.kind}")
     scenes = loading.list_scenes_for(arguments.space, sources)
+    if "camera" not in bounds and arguments.space.has_rigid_poses and arguments.space.view_count == 1:
+        from infocons_dist.bop import with_cameras
+
+        scenes = list(with_cameras([scene.name for scene in scenes])) or scenes
     finder = Finder(*arguments)
     for path, make in ((draw, make_folder), (bop, make_parent)):  # before the dataset is touched
         if path is not None:
@@ -72,6 +76,17 @@ def find(
     log.info("%s", _account(summary, time.perf_counter() - began, out))
     if summary.failed or summary.failed_before:
         raise typer.Exit(SOME_FAILED)
+
+
+def _camera_of_split(sources: list[str], bounds: options.Bounds) -> options.Bounds:
+    """The bound that takes the place of --camera if the scenes are of a BOP split; otherwise none."""
+    if "camera" in bounds or "distance" not in bounds:
+        return {}
+    from infocons_dist.bop import camera_of_split
+    from infocons_dist.files.scenes import FEATURES, IMAGES, list_scenes
+
+    camera = camera_of_split(list_scenes(sources[0], (IMAGES, FEATURES)).scenes[0])
+    return {"camera": camera} if camera else {}
 
 
 @contextmanager

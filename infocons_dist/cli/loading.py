@@ -88,7 +88,8 @@ def space_arguments(space_class: type[Space], bounds: Bounds) -> dict[str, Any]:
     """The fields of such a space that `bounds` set. Another family's option is refused."""
     if others := bounds.keys() - _field_names(space_class):
         raise _misplaced(min(others), space_class.kind)
-    return space_class.arguments_from(bounds)
+    loaded = {name: value for name, value in bounds.items() if hasattr(value, "description")}  # a BOP split's camera
+    return space_class.arguments_from({name: bounds[name] for name in bounds if name not in loaded}) | loaded
 
 
 def _misplaced(option: str, kind: str) -> InputError:

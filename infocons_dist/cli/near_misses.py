@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.scene_refs import SceneRef
+from infocons_dist.files.scene_refs import SceneRef, query_for
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
 
@@ -27,7 +27,7 @@ def explain(finder: "Finder", query: Query, empty: Sequence[SceneRef]) -> None:
     for scene in empty[:_MAX_EXPLAINED]:
         lenient = replace(query, max_matches=1, false_alarms=math.inf, min_score=None)
         try:
-            best = solve_here(finder.problem(finder.read(scene), lenient))
+            best = solve_here(finder.problem(finder.read(scene), query_for(scene, lenient)))
         except InputError:  # the file has gone since it was searched, which spoils no result
             continue
         log.info("Nothing found in %s. %s", scene.name, _described(best[0], query) if best else "It has no candidate.")

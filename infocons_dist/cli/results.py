@@ -12,7 +12,7 @@ from infocons_dist.cli.terminal import number, print_json, print_table
 from infocons_dist.files.dataset import Outcome, Row, as_text, read_rows, rows_of
 from infocons_dist.files.outputs import write_new
 from infocons_dist.files.scene_refs import SceneRef
-from infocons_dist.report.bop import bop_csv
+from infocons_dist.report.bop import bop_csv, image_ids
 from infocons_dist.report.overlay import Mark, Overlays
 
 if TYPE_CHECKING:
@@ -36,6 +36,7 @@ class Results:
     ):
         self._finder, self._out, self._as_json, self._bop = finder, out, as_json, bop
         self._scenes = scenes
+        self._bop_ids = image_ids({name: scene.name for name, scene in scenes.items()}) if bop else {}
         self._overlays = None if draw is None else Overlays(draw, finder, scenes.values())
         self._rows: list[Row] = []
         self._empty: set[str] = set()
@@ -70,7 +71,7 @@ class Results:
             self._print_table()
         if self._bop:
             labels = list(map(as_text, self._finder.labels))
-            content = bop_csv(read_rows(self._out) if self._out else self._rows, list(self._scenes), labels)
+            content = bop_csv(read_rows(self._out) if self._out else self._rows, self._bop_ids, labels)
             log.info("BOP results: %s", write_new(Path(self._bop), content))
 
     def _show(self, rows: Sequence[Row], draw: bool) -> None:
@@ -79,7 +80,8 @@ class Results:
         if self._overlays and draw and rows[0]["status"] != "error":
             matches = [row for row in rows if row["status"] == "match"]
             marks = [Mark(row["label"], row["matrix"], row["significance"], row["homography"]) for row in matches]
-            self._overlays.add(self._scenes[rows[0]["scene"]], marks)
+            scene = self._scenes[rows[0]["scene"]]
+            self._overlays.add(scene, marks, scene.camera)
 
     def _print_table(self) -> None:
         fields = self._finder.pose_fields

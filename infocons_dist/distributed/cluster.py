@@ -14,7 +14,7 @@ from infocons_dist.distributed.runtime.jobs import ClusterError, FinderLike, Job
 from infocons_dist.distributed.sweep import OnScene, Summary, Sweep, outcome_of, scene_by_scene, scene_job
 from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location
-from infocons_dist.files.scene_refs import SceneRef, opened
+from infocons_dist.files.scene_refs import SceneRef, opened, query_for
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here, thread_count
 
@@ -172,7 +172,7 @@ class Cluster:
             vector_widths.add(reply[0])
             return reply[1]
 
-        scene = finder.read(opened(scene))
+        query, scene = query_for(scene, query), finder.read(opened(scene))
         problem = finder.problem(scene, query)
         if self.coordinator:
             return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene, query)), unwrap)

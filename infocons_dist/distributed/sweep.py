@@ -14,7 +14,7 @@ from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import Outcome, Row, match_columns, rows_of
 from infocons_dist.files.locations import Location
 from infocons_dist.files.resuming import plan
-from infocons_dist.files.scene_refs import SceneRef, Source, distinct, stamps_of
+from infocons_dist.files.scene_refs import SceneRef, Source, distinct, query_for, stamps_of
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
 from infocons_dist.stopping import Unfinished, check_signals, stopping_on_signals
@@ -171,7 +171,7 @@ def scene_job(finder: FinderLike, query: Query) -> Job:
 
 def _scene_searcher(finder: FinderLike, query: Query, patience: float) -> Callable[[SceneRef], Any]:
     def find(scene: SceneRef, _: set[int]) -> list[Match]:
-        return solve_here(finder.problem(finder.read(scene.open()), query), threads=1)
+        return solve_here(finder.problem(finder.read(scene.open()), query_for(scene, query)), threads=1)
 
     def search(scene: SceneRef) -> Outcome | Unfinished | None:
         try:

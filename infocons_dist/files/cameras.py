@@ -18,6 +18,7 @@ Description = dict[str, Any]
 # Names without case and punctuation. In a stereo file they end in 1 and 2, or in left and right.
 _MATRIX = ("matrix", "cameramatrix", "k", "m", "mtx", "camk", "intrinsicmatrix")
 _SIZES = ("resolution", "cameraresolution", "imagesize", "imgsize", "framesize", "dim", "imageshape")
+_COLMAP_MODEL = ("cameramodel", "model", "modelname")
 _COLMAP_PARAMETERS = {
     "simplepinhole": "flx cx cy",
     "pinhole": "flx fly cx cy",
@@ -84,27 +85,51 @@ def _stereo(entries: Entries, numbers: Sequence[str]) -> Description | None:
 
 
 def _pinhole(entries: Entries, number: str = "") -> Description | None:
-    if entry := entries.first(name + number for name in _MATRIX):
+    entry = entries.first(name + number for name in _MATRIX)
+    if entry and (not number or isinstance(entry.value, list)):  # k1 may be a coefficient
         matrix, size = _from_matlab(entries, entry) or (_matrix_in(entry), None)
     elif number:
         return None
     elif entry := entries.first(["fx"]):
-        fy, cx, cy = entries.value("fy"), entries.value("cx", "ppx"), entries.value("cy", "ppy")
+        fy, cx, cy = entries.value("fy"), entries.value("cx", "ppx", "u0"), entries.value("cy", "ppy", "v0")
         matrix, size = _matrix_of(entry.value, fy, cx, cy, entries.value("skew", default=0)), None
     elif entry := entries.first(["flx"]):
         matrix, size = _from_corner(entries), [entries.value(side) for side in "wh"]
-    elif entry := entries.first(["intrinsics", "intrinsic", "cameraintrinsics"]):
+    elif entry := entries.first(["intrinsics", "intrinsic", "cameraintrinsics", "cameraintrinsic"]):
         lens_of(entries)  # another model has more intrinsics, and its name is the better message
         matrix = _matrix_of(*entry.value) if np.shape(entry.value) == (4,) else _matrix_in(entry)
         size = entries.value("resolution")
-    elif entry := entries.first(["params"]):
+    elif entries.first(_COLMAP_MODEL) and (entry := entries.first(["params"])):
         return _colmap(entries, entry)
     else:
         return None
     near = entries.around(entry)
     if 0 < matrix[0][2] < 1 and 0 < matrix[1][2] < 1 and matrix[0][0] < 10:
         raise InputError("its fx, fy, cx and cy are fractions of the image; give them in pixels")
-    return {"matrix": matrix, "size": _size(near, size) or _likely_size(near, matrix), **lens_of(entries, number)}
+    if 0 < 10 * matrix[0][0] < matrix[0][2]:  # a view of over 168 degrees; a fisheye's fx is far longer than that
+        raise InputError(f"its focal length, {matrix[0][0]:g}, is not in pixels as cx is; divide it by a pixel's size")
+    matrix, size = _as_captured(entries, matrix, _size(near, size) or _likely_size(near, matrix))
+    return {"matrix": matrix, "size": size, **lens_of(entries, number)}
+
+
+def _as_captured(entries: Entries, matrix: list[list[float]], size: Any) -> tuple[list[list[float]], Any]:
+    """The matrix and image size after ROS's region of interest and binning, as its image_geometry applies them.
+
+    A CameraInfo gives the calibration and the region in the whole sensor's pixels. Zeros mean that neither is used.
+    """
+    binning = [entries.value(f"binning{axis}") or 1 for axis in "xy"]
+    offset = entries.first(["xoffset"])
+    region = entries.around(offset) if offset and offset.folder[-1:] == ("roi",) else {}
+    corner, sides = [region.get(f"{axis}offset", 0) for axis in "xy"], [region.get("width"), region.get("height")]
+    if not all(step >= 1 and step % 1 == 0 for step in binning) or (any([*corner, *sides]) and not all(sides)):
+        raise InputError("binning_x and binning_y must be whole numbers, and a roi needs a width and a height")
+    if binning == [1, 1] and not all(sides):
+        return matrix, size
+    captured = np.array(matrix, float)
+    captured[:2, 2] -= corner
+    captured[:2] /= np.reshape(binning, (2, 1))
+    size = sides if all(sides) else size
+    return captured.tolist(), size and [side // step for side, step in zip(size, binning, strict=True)]
 
 
 def _from_matlab(entries: Entries, entry: Entry) -> tuple[list[list[float]], Any] | None:
@@ -146,7 +171,7 @@ def _from_corner(entries: Entries) -> list[list[float]]:
 
 
 def _colmap(entries: Entries, parameters: Entry) -> Description | None:
-    model = entries.value("cameramodel", "model", "modelname")
+    model = entries.value(*_COLMAP_MODEL)
     named = {"camera_model": model, "w": entries.value("width"), "h": entries.value("height")}
     lens_of(Entries(named))
     names = _COLMAP_PARAMETERS.get(plain_name(str(model)), "").split()

@@ -1,6 +1,7 @@
 """Where a file is: on this machine, or on an object store. PyArrow is imported only when it is needed."""
 
 import os
+import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -140,7 +141,7 @@ def read_whole(store: "FileSystem", path: str) -> bytes:
 def remote_statuses(uris: Sequence[str], patience: float | None = None) -> dict[str, "FileInfo | None"]:
     """The size and time of each object; None if it is missing or forbidden."""
     folders = defaultdict(list)
-    for name in uris:
+    for name in dict.fromkeys(uris):
         uri = parse_uri(name)
         assert uri
         folders[str(uri._replace(path=uri.path.rpartition("/")[0]))].append(name)
@@ -178,6 +179,50 @@ def name_of(location: Location) -> str:
     """The last part of the path, without an object store's options."""
     uri = parse_uri(location)
     return uri.path.rpartition("/")[2] if uri else Path(location).name
+
+
+def full_path(location: str) -> str:
+    """The path from the root or the bucket, without `..` and with its links."""
+    return posixpath.normpath(uri.path if (uri := parse_uri(location)) else Path(location).absolute().as_posix())
+
+
+def inside(folder: str, relative: str) -> str:
+    """Where a path leads from `folder`, on this machine or on an object store."""
+    uri = parse_uri(folder)
+    path = posixpath.normpath(posixpath.join(uri.path if uri else Path(folder).as_posix(), relative))
+    return str(uri._replace(path=path)) if uri else path
+
+
+def beside(file: str, relative: str) -> str:
+    return inside(file, f"../{relative}")
+
+
+def kind_of(location: str) -> str:
+    """What is there: "File", "Directory" or "NotFound"."""
+    return patiently(partial(_kind_of, location), bucket_of(location))
+
+
+def _kind_of(location: str) -> str:
+    with named_errors(location):
+        if not is_remote(location):
+            return "Directory" if Path(location).is_dir() else "File" if Path(location).exists() else "NotFound"
+        store, path = locate(location)
+        return str(store.get_file_info(path).type.name)
+
+
+def names_in(folder: str) -> list[str]:
+    """The names of the files and folders directly in `folder`."""
+    return patiently(partial(_names_in, folder), bucket_of(folder))
+
+
+def _names_in(folder: str) -> list[str]:
+    with named_errors(folder):
+        if not is_remote(folder):
+            return [entry.name for entry in Path(folder).iterdir()]
+        from pyarrow.fs import FileSelector
+
+        store, path = locate(folder)
+        return [entry.base_name for entry in store.get_file_info(FileSelector(path))]
 
 
 @contextmanager

@@ -38,6 +38,8 @@ class Plan:
     done: dict[str, str] = field(default_factory=dict)  # the status of each that needs no more work
     changes: dict[str, Row | None] = field(default_factory=dict)  # new values for a scene's rows; None deletes them
     replaced: list[str] = field(default_factory=list)  # the scenes whose rows go because their files have changed
+    unproven: list[str] = field(default_factory=list)  # likewise, because nothing shows that they have not
+    unplaced: list[str] = field(default_factory=list)  # those of 0.1.0 that stay, and whose files are unknown
 
 
 def plan(
@@ -56,7 +58,8 @@ def plan(
             rewritten[index] = scene, stamp
         if source is None:
             result.changes[record.name] = None
-            result.replaced += [record.name] * (record.status != "error")
+            if record.status != "error":
+                (result.replaced if record.source.stamp else result.unproven).append(record.name)
             continue
         changes: Row = {"scene": _name_after_move(record, scene, taken), "path": scene.path} if has_moved else {}
         if source != record.source:
@@ -67,6 +70,7 @@ def plan(
     if rewritten:  # a file that was moved over another scene is that scene from now on
         moved = _renamed(rewritten, _gone(_written_like(rewritten, unpaired.values())))
         result.changes |= {unpaired.pop(record.name).name: None for record in moved.values()}
+    result.unplaced = [one.name for one in unpaired.values() if not one.source.stamp and one.status != "error"]
     taken -= {name for name, changes in result.changes.items() if changes is None or changes.get("scene", name) != name}
     for index, scene in enumerate(scenes):
         named = scene if index in names else _under_free_name(scene, taken, unpaired, result.changes)
@@ -184,7 +188,7 @@ def _namesakes(scenes: Stamped, records: Sequence[Record], gone: Set[Record]) ->
 
 
 def _may_be_copy(record: Record, scene: SceneRef, stamp: Stamp | None, is_gone: bool) -> bool:
-    if is_gone and not record.source.digest:
+    if not record.source.stamp or (is_gone and not record.source.digest):  # the name is all there is to go by
         return True
     has_its_size = stamp and Source.sizes_and_times(stamp)[0] == Source.sizes_and_times(record.source.stamp)[0]
     return bool(has_its_size and (digest := _digest_of(record.source)) and digest == scene.loaded().source.digest)
@@ -235,19 +239,34 @@ def _moved(path: str, old_folder: str, new_folder: str) -> str:
     return os.path.normpath(Path(new_folder, os.path.relpath(path, old_folder)))
 
 
-def sources_in_format_1(names: Sequence[str], began_in: str, folder: str, written: int) -> dict[str, Source]:
+def sources_in_format_1(names: Sequence[str], began_in: str, folder: str, written: int | None) -> dict[str, Source]:
     """The likely sources of scenes of which only the names were recorded, in a part written at that time, in ns.
 
-    A relative name is looked for where the run began, then in the current folder and in those around the dataset.
-    A file that is still in its place has changed if it is newer than the part. A copy's time says nothing.
+    A relative name is looked for around the dataset, where the run began, and in the current folder. Only a file that
+    is where the run began, and has not been touched since, is known to be the one searched. The others get no stamp.
     """
-    bases = [began_in, str(Path.cwd()), *([] if is_remote(folder) else map(str, Path(folder).parents))]
+    around = [] if is_remote(folder) else map(str, Path(folder).parents)
     sources: dict[str, Source] = {}
-    for base in bases:
+    for base in dict.fromkeys([*around, began_in, str(Path.cwd())]):
         lacking = [name for name in names if name not in sources]
-        scenes = [scene_ref(name if is_remote(name) else Path(base, name)) for name in lacking]
+        scenes = [_scene_from(base, name) for name in lacking]
         for name, scene, stamp in zip(lacking, scenes, stamps_of(scenes), strict=True):
             if stamp or is_remote(name):
-                has_changed = base == began_in and max(Source.sizes_and_times(stamp)[1], default=0) > written
-                sources[name] = Source(scene.path, None if has_changed else stamp, None)
+                is_in_place = (path := scene.path) == _scene_from(began_in, name).path
+                is_known = is_in_place and stamp and written and _last_change(scene, stamp, name) <= written
+                sources[name] = Source(path, stamp if is_known else None, None)
     return {name: sources.get(name) or Source(str(Path(began_in, name)), None, None) for name in names}
+
+
+def _last_change(scene: SceneRef, stamp: Stamp, name: str) -> int:
+    """When the name last came to stand for other content: by its file, or by a link or a folder put in its way."""
+    times = [Source.last_change(stamp)]
+    for step in [] if is_remote(name) else [Path(scene.name), *Path(scene.name).parents][: len(Path(name).parts)]:
+        status = step.lstat()
+        if step.is_symlink() or status.st_ctime_ns != status.st_mtime_ns:  # a folder's new file sets both
+            times.append(status.st_ctime_ns)
+    return max(times)
+
+
+def _scene_from(base: str, name: str) -> SceneRef:
+    return scene_ref(name if is_remote(name) else Path(base, name))

@@ -12,7 +12,7 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -25,8 +25,8 @@ from infocons_dist.files.locations import Location
 from infocons_dist.files.lock import RENEW_SECONDS, lock
 from infocons_dist.files.resuming import Plan, Record, plan, sources_in_format_1
 from infocons_dist.files.scene_refs import SceneRef, Source
-from infocons_dist.files.store import Store
-from infocons_dist.stopping import Unfinished
+from infocons_dist.files.store import Store, parquet_of
+from infocons_dist.stopping import Unfinished, postponing_signals
 
 log = logging.getLogger(__name__)
 
@@ -94,10 +94,11 @@ class Run:
         planned = plan(scenes, [record for some in records.values() for record in some], self._folders, retry_failed)
         for part, some in records.items():
             if any(record.name in planned.changes for record in some):
-                self._change(part, planned.changes)
-        if planned.replaced:
-            others = f", as are those of {len(planned.replaced) - 1:,} more" * (len(planned.replaced) > 1)
-            log.warning("%s is not the file that was searched, so its rows are replaced%s", planned.replaced[0], others)
+                self._write(part, self._changed(part, planned.changes))
+        _warn(planned.replaced, "%s is not the file that was searched, so its rows are replaced")
+        _warn(planned.unproven, "0.1.0 recorded too little to show that %s is unchanged, so its rows are replaced")
+        if len(planned.done) < len(planned.scenes):
+            _warn(planned.unplaced, "0.1.0 recorded too little to know %s under a new name, so its rows are kept")
         return planned
 
     def add(self, rows: Sequence[Row]) -> None:
@@ -119,13 +120,13 @@ class Run:
         rows = {row[0]: row for row in zip(*(table[name].to_pylist() for name in names), strict=True)}
         return [Record(name, status, Source(path or name, *rest)) for name, status, path, *rest in rows.values()]
 
-    def _change(self, part: str, changes: Mapping[str, Row | None]) -> None:
-        """Replaces the part by one with these new values for each scene's rows, or without them for None."""
+    def _changed(self, part: str, changes: Mapping[str, Row | None]) -> pa.Table:
+        """The part's table with these new values for each scene's rows, or without them for None."""
         batches = []
         for batch in self._store.patiently(self._store.read_table, part).to_batches(_LOOSE_ROWS):
             rows = [row | new for row in batch.to_pylist() if (new := changes.get(row["scene"], {})) is not None]
             batches.append(pa.RecordBatch.from_pylist(rows, self._schema))
-        self._write(part, pa.Table.from_batches(batches, self._schema))
+        return pa.Table.from_batches(batches, self._schema)
 
     def _read_record(self) -> dict[str, Any] | None:
         """The content of run.json, or None if there is none. Raises if this run cannot go on in the folder."""
@@ -161,16 +162,30 @@ class Run:
     def _upgrade(self, parts: Sequence[str], began_in: str) -> None:
         """Gives every part of format 1 all the columns.
 
-        The first part comes last: readers take their columns from it, and it marks the upgrade as done.
+        Polars refuses parts that differ in their columns, so all are drafted before any is replaced. The first part
+        comes last: other readers take their columns from it, and it marks the upgrade as done.
         """
-        times = {f"{PARTS}/{file.base_name}": file.mtime_ns for file in self._store.patiently(self._store.files, PARTS)}
-        for part in reversed(parts):
-            table = self._store.patiently(self._store.read_table, part, ["scene", "version"])
-            if "version" not in table.column_names:
-                sources = sources_in_format_1(
-                    table["scene"].unique().to_pylist(), began_in, self._folders[-1], times[part]
-                )
-                self._change(part, {name: one._asdict() | {"version": "0.1.0"} for name, one in sources.items()})
+        store = self._store
+        times = {f"{PARTS}/{file.base_name}": file.mtime_ns for file in store.patiently(store.files, PARTS)}
+        try:
+            for part in parts:
+                table = store.patiently(store.read_table, part, ["scene", "seconds", "version"])
+                if "version" not in table.column_names:
+                    written = _time_if_original(times[part], times[parts[0]], table["seconds"].to_pylist())
+                    names = table["scene"].unique().to_pylist()
+                    sources = sources_in_format_1(names, began_in, self._folders[-1], written)
+                    changes = {name: one._asdict() | {"version": "0.1.0"} for name, one in sources.items()}
+                    self._with_lock(partial(store.draft, part, parquet_of(self._changed(part, changes))))
+            with postponing_signals():
+                for part in reversed(parts):
+                    self._with_lock(partial(self._publish_if_drafted, part))
+        finally:
+            with suppress(InputError):  # a full disk needs the space
+                store.delete_drafts()
+
+    def _publish_if_drafted(self, part: str) -> None:
+        if self._store.has_draft(part):
+            self._store.publish(part)
 
     def _keep_committing(self) -> None:
         committed = renewed = time.monotonic()
@@ -227,6 +242,16 @@ class Run:
                 change()
 
         self._store.patiently(attempt)
+
+
+def _warn(scenes: Sequence[str], message: str) -> None:
+    if scenes:
+        log.warning(message + "%s", scenes[0], f", as are those of {len(scenes) - 1:,} more" * (len(scenes) > 1))
+
+
+def _time_if_original(written: int, began: int, seconds: Sequence[float | None]) -> int | None:
+    """A part's time in ns; None if it is that of a copy, being too near the run's start for the scenes' `seconds`."""
+    return written if written - began >= 0.5e9 * max(filter(None, seconds), default=0) else None
 
 
 def _check_each_scene_once(records: Mapping[str, Sequence[Record]], place: str) -> None:

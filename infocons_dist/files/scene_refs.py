@@ -8,7 +8,7 @@ import logging
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,6 +16,7 @@ from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import as_text
 from infocons_dist.files.locations import SentFile, is_remote, parse_uri, read_bytes, remote_statuses
 from infocons_dist.files.outages import is_of_one_file
+from infocons_dist.search.match import Query
 from infocons_dist.stopping import Unfinished
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,11 @@ class Source(NamedTuple):
         """The files' sizes, and their times of writing in nanoseconds."""
         files = [file.split(":") for file in (stamp or "").split()]
         return tuple(int(file[0]) for file in files), tuple(int(file[1]) for file in files)
+
+    @staticmethod
+    def last_change(stamp: Stamp) -> int:
+        """When one of the files was last written, replaced or renamed, in nanoseconds."""
+        return max(int(time) for file in stamp.split() for time in file.split(":")[1:])
 
 
 class SceneRef(ABC):
@@ -77,6 +83,11 @@ class SceneRef(ABC):
     @abstractmethod
     def source(self) -> Source:
         """What `loaded` read."""
+
+    @property
+    def camera(self) -> Any:
+        """The camera that took it, if it has one of its own."""
+        return None
 
     @abstractmethod
     def in_full(self) -> "SceneRef":
@@ -143,16 +154,16 @@ class FileScene(SceneRef):
         return Source(self.path, _joined([file.stamp for file in self._sent_files]), digest)
 
     def in_full(self) -> "FileScene":
-        return FileScene(tuple(map(_absolute, self.views)))
+        return type(self)(tuple(map(_absolute, self.views)))
 
     def loaded(self, patience: float | None = None) -> "FileScene":
-        return FileScene(tuple(_loaded(view, patience) for view in self.views))
+        return type(self)(tuple(_loaded(view, patience) for view in self.views))
 
     def open(self) -> Any:
         return self.views if len(self.views) > 1 else self.views[0]
 
     def for_worker(self, with_content: bool) -> "FileScene":
-        return FileScene(tuple(_sent(str(view), with_content) for view in self.views))
+        return type(self)(tuple(_sent(str(view), with_content) for view in self.views))
 
     @property
     def is_readable_here(self) -> bool:
@@ -177,6 +188,11 @@ def scene_ref(scene: Any) -> SceneRef:
 def opened(scene: Any) -> Any:
     """`scene.open()` for a reference; any other scene as it is."""
     return scene.open() if isinstance(scene, SceneRef) else scene
+
+
+def query_for(scene: Any, query: Query) -> Query:
+    """The query with the scene's own camera, unless it names one."""
+    return replace(query, camera=scene.camera) if isinstance(scene, SceneRef) and query.camera is None else query
 
 
 def distinct(scenes: Iterable[Any]) -> list[SceneRef]:

@@ -15,9 +15,21 @@ from typing import Any, NamedTuple
 from PIL import Image
 
 from infocons_dist.errors import InputError
+from infocons_dist.files import bop
 from infocons_dist.files.features import FEATURE_SUFFIXES
 from infocons_dist.files.images import IMAGE_SUFFIXES
-from infocons_dist.files.locations import Location, Uri, bucket_of, is_remote, locate, name_of, named_errors, parse_uri
+from infocons_dist.files.locations import (
+    Location,
+    Uri,
+    beside,
+    bucket_of,
+    is_remote,
+    kind_of,
+    locate,
+    name_of,
+    named_errors,
+    parse_uri,
+)
 from infocons_dist.files.meshes import MESH_SUFFIXES
 from infocons_dist.files.outages import patiently
 from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, columns_in, read_text, rows_under_header, split_rows
@@ -30,6 +42,7 @@ _PLOT = re.compile(
     r"|[^/]+\.(autocorrelation|ambiguity))(-\d+)?\.png$"
 )
 _PLOT_DPI = 110
+_BESIDE_BOP_PICTURES = re.compile(r"(depth|mask).*")
 _HEADINGS = {"scene": SCENE_HEADINGS}
 
 
@@ -95,7 +108,7 @@ def _expand(source: str, types: Sequence[FileType]) -> tuple[list[str], list[str
         source = str(uri or Path(source))
         return (_listed_in(source, types) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
     shown = [file for file in files if not posixpath.basename(file).startswith(".")]  # macOS leaves ._photo.jpg
-    shown = _without_own_pictures(shown)
+    shown = _without_depth_and_masks(_without_own_pictures(shown), uri)
     wanted = next(filter(None, ([file for file in shown if file.lower().endswith(one.suffixes)] for one in types)), [])
     ordered = sorted(wanted, key=_natural_order)
     return [str(uri._replace(path=file)) for file in ordered] if uri else ordered, list(files.difference(wanted))
@@ -104,6 +117,18 @@ def _expand(source: str, types: Sequence[FileType]) -> tuple[list[str], list[str
 def _without_own_pictures(files: Collection[str]) -> list[str]:
     """The files that `--draw` and `--plots` did not write; all if there are no others, which must then be meant."""
     return [file for file in files if not (_OVERLAY.search(file) or _is_plot(file))] or list(files)
+
+
+def _without_depth_and_masks(files: list[str], uri: Uri | None) -> list[str]:
+    """The files that are not among the depth images and masks of a BOP scene; all if there are no others."""
+
+    def is_passed_over(folder: str) -> bool:
+        if not _BESIDE_BOP_PICTURES.fullmatch(posixpath.basename(folder)):
+            return False
+        return kind_of(beside(str(uri._replace(path=folder)) if uri else folder, bop.CAMERAS)) == "File"
+
+    folders = set(filter(is_passed_over, {file.rpartition("/")[0] for file in files}))
+    return [file for file in files if file.rpartition("/")[0] not in folders] or files
 
 
 def _is_plot(file: str) -> bool:
@@ -143,7 +168,8 @@ def _walk(folder: str, parents: frozenset[Path] = frozenset()) -> Iterator[str]:
     with named_errors(folder), os.scandir(folder) as entries:
         for entry in entries:
             if not (Path(entry).is_dir() if entry.is_symlink() else entry.is_dir()):  # the latter raises on a loop
-                yield entry.path.removeprefix("./")
+                if entry.is_symlink() or entry.is_file():  # reading a pipe or a device might never end
+                    yield entry.path.removeprefix("./")
             elif not entry.name.startswith("."):
                 yield from _walk(entry.path, parents | {real})
 

@@ -61,33 +61,47 @@ class Store:
             return read_whole(self._system, self.path(name))
 
     def read_table(self, name: str, columns: Sequence[str] | None = None) -> "pa.Table":
-        import pyarrow.parquet as pq
-
-        with self._errors(name), pq.ParquetFile(self.path(name), filesystem=self._system) as file:
-            return file.read(columns, use_threads=False)
-
-    def commit(self, name: str, data: bytes) -> None:
-        """Makes or replaces a file atomically and durably."""
-        draft = f"{_DRAFTS}/infocons-{uuid.uuid5(self._drafts, name).hex}.draft"  # a second try leaves no second draft
-        try:
-            self.write(draft, data)
-            with self._errors(name):
-                self._make_parent(name)
-                self._sync(draft)
-                self._system.move(self.path(draft), self.path(name))
-                self._sync(name.rpartition("/")[0])
-        except BaseException:
-            with suppress(OSError):  # a full disk needs the space
-                self._system.delete_file(self.path(draft))
-            raise
-
-    def commit_table(self, name: str, table: "pa.Table") -> None:
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        buffer = pa.BufferOutputStream()
-        pq.write_table(table, buffer, compression="zstd")
-        self.commit(name, buffer.getvalue())
+        with self._errors(name):
+            try:
+                with pq.ParquetFile(self.path(name), filesystem=self._system) as file:
+                    return file.read(columns, use_threads=False)
+            except pa.ArrowInvalid as error:
+                raise ValueError(f"it is damaged; remove it, and resume to search its scenes again ({error})") from None
+
+    def commit(self, name: str, data: bytes) -> None:
+        """Makes or replaces a file atomically and durably."""
+        try:
+            self.draft(name, data)
+            self.publish(name)
+        except BaseException:
+            with suppress(OSError):  # a full disk needs the space
+                self._system.delete_file(self.path(self._draft_of(name)))
+            raise
+
+    def draft(self, name: str, data: bytes) -> None:
+        """Writes a file's next content where no reader sees it."""
+        self.write(self._draft_of(name), data)
+        with self._errors(name):
+            self._sync(self._draft_of(name))
+
+    def publish(self, name: str) -> None:
+        """Puts the file's draft in its place. It is safe to repeat only while `has_draft`."""
+        with self._errors(name):
+            self._make_parent(name)
+            self._system.move(self.path(self._draft_of(name)), self.path(name))
+            self._sync(name.rpartition("/")[0])
+
+    def has_draft(self, name: str) -> bool:
+        return self.has(self._draft_of(name))
+
+    def _draft_of(self, name: str) -> str:
+        return f"{_DRAFTS}/infocons-{uuid.uuid5(self._drafts, name).hex}.draft"  # a second try leaves no second draft
+
+    def commit_table(self, name: str, table: "pa.Table") -> None:
+        self.commit(name, parquet_of(table))
 
     def write(self, name: str, data: bytes) -> None:
         """Writes a file in place, which is not atomic."""
@@ -121,3 +135,13 @@ class Store:
 
     def _errors(self, name: str) -> AbstractContextManager[None]:
         return named_errors(f"{self.location} ({name})")
+
+
+def parquet_of(table: "pa.Table") -> Any:
+    """The content of the table's Parquet file."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    buffer = pa.BufferOutputStream()
+    pq.write_table(table, buffer, compression="zstd")
+    return buffer.getvalue()

@@ -5,12 +5,13 @@ import os
 import re
 import unicodedata
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import chain
 
 from infocons_dist.errors import InputError, naming
-from infocons_dist.files.annotations.folders import beside, classes_near, kind_of, label_files, stem_of
+from infocons_dist.files.annotations import from_bop
+from infocons_dist.files.annotations.folders import classes_near, label_files, stem_of
 from infocons_dist.files.annotations.from_json import parse_json_truth
 from infocons_dist.files.annotations.from_table import parse_table_truth
 from infocons_dist.files.annotations.from_xml import parse_xml_truth
@@ -18,9 +19,9 @@ from infocons_dist.files.annotations.labelled import POSE_COLUMNS as POSE_COLUMN
 from infocons_dist.files.annotations.labelled import Annotations, ImageSize, box_from_corner, is_rigid
 from infocons_dist.files.annotations.labelled import Labelled as Labelled
 from infocons_dist.files.annotations.yolo import Classes, is_yolo, parse_classes, parse_yolo
-from infocons_dist.files.features import has_feature_suffix, parse_object
+from infocons_dist.files.features import has_feature_suffix
 from infocons_dist.files.images import has_image_suffix, read_size
-from infocons_dist.files.locations import Location, is_remote, name_of, parse_uri
+from infocons_dist.files.locations import Location, beside, is_remote, kind_of, name_of, parse_uri
 from infocons_dist.files.tables import read_text
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,7 @@ class GroundTruth:
     in_fractions: bool = False  # YOLO's boxes, which `for_scenes` turns into pixels
     other_names: Mapping[str, str] = field(default_factory=dict)  # tried for a name that fits no scene
     sizes: Mapping[str, ImageSize] = field(default_factory=dict)  # of the images that were labelled, by name
+    bop_images: Mapping[str, from_bop.BopImage] = field(default_factory=dict)  # BOP's go by their numbers, not names
 
     @property
     def has_boxes(self) -> bool:
@@ -57,7 +59,7 @@ class GroundTruth:
         Boxes in fractions need the image's size, so objects in `unreadable` scenes get none. `paths` says where
         scenes are, if their names may not lead to them.
         """
-        if not (names := names or self.names_of(scenes)):
+        if not (names := names or self.names_of(scenes, paths)):
             example = f"it has {next(iter(self.objects))!r}, they {next(iter(scenes), None)!r}"
             is_folder = {_parts(name)[0][-1] for name in self.objects} & {_parts(one)[0][-1] for one in scenes}
             advice = "; the folders differ, so rename one or take it out of the truth" if is_folder else ""
@@ -66,6 +68,7 @@ class GroundTruth:
         objects = {scene: self.objects[names[scene]] if scene in names else [] for scene in covered}
         files = {scene: (paths or {}).get(scene, scene) for scene in names if scene not in unreadable}
         self._check_sizes(names, files)
+        self._check_split(names, files)
         if not self.in_fractions:
             return objects
         with naming(f"{self.name}: its boxes need each image's size"):
@@ -77,7 +80,7 @@ class GroundTruth:
         remote = [scene for scene in sized if is_remote(files[scene])]
         for scene in [scene for scene in sized if not is_remote(files[scene])] + remote[:1]:
             try:
-                width, height = _size_of(scene, files[scene])
+                width, height = size_of_scene(scene, files[scene])
             except InputError:
                 continue  # boxes in pixels need no image
             if (width, height) != (size := self.sizes[names[scene]]):
@@ -86,31 +89,41 @@ class GroundTruth:
                     f"but {scene} is {width}x{height}; search the images that were labelled, or convert the truth"
                 )
 
+    def _check_split(self, names: Mapping[str, str], files: Mapping[str, str]) -> None:
+        images = {scene: self.bop_images[names[scene]] for scene in files if self.bop_images}
+        one_of_each = {(image.cameras, beside(files[scene], ".")): scene for scene, image in images.items()}
+        with naming(self.name):
+            for scene in one_of_each.values():
+                from_bop.check_same_split(images[scene], files[scene])
+
     def superseded(self, paths: Mapping[str, str]) -> set[str]:
         """The scenes whose files, at `paths`, are gone, and that share their name here with one that exists."""
-        fitting = [found for _, found in self._candidates(paths)]
+        fitting = [found for _, found in self._candidates(paths, paths)]
         gone: set[str] = set()
         for found in (found for found in fitting if len(found) > 1):
             if len(missing := [scene for scene in found if kind_of(paths[scene]) != "File"]) == len(found) - 1:
                 gone.update(missing)
         return gone - {found[0] for found in fitting if len(found) == 1}
 
-    def names_of(self, scenes: Iterable[str]) -> dict[str, str]:
+    def names_of(self, scenes: Iterable[str], paths: Mapping[str, str] | None = None) -> dict[str, str]:
         """What the file calls each scene that it names.
 
         A name stands for the scene whose path ends with it, or with which it ends. The image's suffix counts only
         where it alone tells scenes apart.
         """
         names: dict[str, str] = {}
-        for name, (meant, *others) in self._candidates(scenes):
+        for name, (meant, *others) in self._candidates(scenes, paths or {}):
             if others:
                 raise InputError(f"{self.name}: {name!r} could be {meant} or {others[0]}; name its folder too")
             if names.setdefault(meant, name) != name:
                 raise InputError(f"{self.name}: both {names[meant]!r} and {name!r} could mean the scene {meant}")
         return names
 
-    def _candidates(self, scenes: Iterable[str]) -> Iterator[tuple[str, list[str]]]:
+    def _candidates(self, scenes: Iterable[str], paths: Mapping[str, str]) -> Iterator[tuple[str, list[str]]]:
         """Each name that fits any scenes, with those."""
+        if self.bop_images:
+            yield from from_bop.searched_images(self.bop_images, {scene: paths.get(scene, scene) for scene in scenes})
+            return
         by_end = defaultdict(list)  # under each ending of the path, and under the whole of it
         for scene in scenes:
             parts = _parts(scene)[0]
@@ -129,17 +142,18 @@ def _scenes_named(name: str, by_end: Mapping[tuple[str, ...], list[str]]) -> lis
 
 
 def read_truth(path: Location) -> GroundTruth:
-    """The ground truth in a file, or in a folder that has a file of VOC's or YOLO's for each image."""
+    """The ground truth in a file, a folder with a file of VOC's or YOLO's for each image, or a BOP split."""
     name = os.fspath(path)
     if kind_of(name) == "Directory":
-        return _from_folder(name, label_files(name))
+        files = from_bop.truth_files(name)
+        return _from_bop(name, files) if files else _from_folder(name, label_files(name))
     text, suffix = read_text(path), name_of(path).lower().rpartition(".")[2]
     if suffix in ("yaml", "yml"):  # Ultralytics' description of a dataset
         return _from_folder(name, label_files(beside(name, ".")), parse_classes(text, name))
+    if suffix == "json" and from_bop.is_bop_truth(text):
+        return _from_bop(name, [name])
     if suffix == "json":
-        info = beside(name, name_of(name).replace("scene_gt", "scene_gt_info"))
-        has_info = "scene_gt" in name_of(name) and kind_of(info) == "File"
-        annotations = parse_json_truth(text, name, parse_object(read_text(info), info) if has_info else {})
+        annotations = parse_json_truth(text, name)
     elif suffix == "xml":
         annotations = parse_xml_truth(text, name, stem_of(name))
     elif suffix == "txt" and is_yolo(text):
@@ -151,6 +165,12 @@ def read_truth(path: Location) -> GroundTruth:
     if boxes and max(map(max, boxes)) <= 1:
         raise InputError(f"{name}: its boxes are fractions of the image; give them in pixels")
     return GroundTruth(name, objects, suffix in ("json", "xml"), sizes=sizes)
+
+
+def _from_bop(name: str, files: Sequence[str]) -> GroundTruth:
+    listed = dict(from_bop.parse_bop_truth(files))
+    objects, _ = _gathered(((image.name, one) for image, some in listed.items() for one in [None, *some]), name)
+    return GroundTruth(name, objects, True, bop_images={image.name: image for image in listed})
 
 
 def _from_folder(name: str, files: Mapping[str, str], classes: Classes | None = None) -> GroundTruth:
@@ -200,7 +220,7 @@ def _gathered(annotations: Annotations, name: str) -> tuple[dict[str, list[Label
     return objects, sizes
 
 
-def _size_of(scene: str, path: str) -> tuple[int, int]:
+def size_of_scene(scene: str, path: str) -> tuple[int, int]:
     """The size of the image at `path` or, if it has moved from there, of the one that its name leads to."""
     return read_size(path if path == scene or is_remote(path) or kind_of(path) == "File" else scene)
 
@@ -209,7 +229,7 @@ def _in_pixels(objects: list[Labelled], scene: str, path: str | None) -> list[La
     """The objects with their boxes scaled from fractions to the scene's image; without a `path`, with no boxes."""
     if path is None or not objects:
         return [replace(one, box=None) for one in objects]
-    scales = _size_of(scene, path) * 2
+    scales = size_of_scene(scene, path) * 2
     sides = ([side * scale for side, scale in zip(one.box or (), scales, strict=True)] for one in objects)
     return [replace(one, box=box_from_corner(*box)) for one, box in zip(objects, sides, strict=True)]
 

@@ -1,6 +1,7 @@
 """A run's matches against ground truth."""
 
 import logging
+import os
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -13,8 +14,10 @@ import numpy as np
 
 from infocons_dist.errors import InputError
 from infocons_dist.families import family_of
+from infocons_dist.files import bop
 from infocons_dist.files.dataset import Row, match_columns, read_rows
 from infocons_dist.files.locations import Location
+from infocons_dist.files.scenes import MESHES, list_scenes
 from infocons_dist.files.truth import POSE_COLUMNS, GroundTruth, Labelled, read_truth, relabelled
 from infocons_dist.report.pairing import ByBox, Comparison, Pair, pair_up
 from infocons_dist.search.family import RigidModel
@@ -67,6 +70,7 @@ class Evaluation:
     scenes_not_labelled: int  # in the run only, and left out
     complexities: Mapping[str, float]
     comparison: Comparison
+    bop_recall: Mapping[str, float | None] | None = None  # against BOP's truth: the average recall by "mssd" and "mspd"
 
     @cached_property
     def confusion(self) -> Counter[tuple[str | None, str | None]]:
@@ -143,20 +147,22 @@ class Evaluation:
             "confusion": [{"true": true, "found": found, "count": count} for (true, found), count in confusion],
             "pose_errors": {name: error._asdict() for name, error in self.pose_errors.items()},
             "curve": self.curve._asdict(),
+            "bop_recall": self.bop_recall,
         }
 
 
 def evaluate(
     run: Location,
     truth: Location | GroundTruth,
-    models: Iterable[Any] = (),
+    models: Location | Iterable[Any] = (),
     overlap: float = 0.5,
     tolerance: float = 0.1,
 ) -> Evaluation:
     """The figures of the dataset in `run`, against a file or folder of labelled boxes or poses.
 
     `overlap` is the boxes' least intersection over union, and templates in `models` supply the complexities. Poses of
-    solids need their `models`, and may be off by `tolerance` times the diameter.
+    solids need their `models`, and may be off by `tolerance` times the diameter. BOP's models are given as their
+    folder, whose models_info.json has the diameters and symmetries.
     """
     if not 0 < overlap <= 1:
         raise InputError(f"overlap must be above 0 and at most 1, not {overlap:g}")
@@ -168,11 +174,11 @@ def evaluate(
         log.warning("left out scenes that are gone, for others of the same name: %d, such as %s", len(old), min(old))
         matches = {scene: rows for scene, rows in matches.items() if scene not in old}
     found_labels = {match["label"] for rows in matches.values() for match in rows}
-    models = list(models)
+    models = _bop_models(models) if isinstance(models, str | os.PathLike) else list(models)
     comparison = _by_pose(matches, models, tolerance) if truth.has_rigid_poses else ByBox(overlap)
     if not (truth.has_rigid_poses or truth.has_boxes):
         raise InputError(f"{truth.name}: give every object a box, or every object a pose")
-    names = truth.names_of(matches)
+    names = truth.names_of(matches, paths)
     labels = found_labels | {model.label for model in models}
     objects = relabelled(truth.for_scenes(matches, names, failed, paths), labels)
     pairs = [pair for scene in sorted(objects) for pair in pair_up(scene, objects[scene], matches[scene], comparison)]
@@ -181,6 +187,8 @@ def evaluate(
         raise InputError(f"{truth.name}: it has no objects in the scenes of {run}")
     if found_labels and not found_labels & {one.label for one in true}:
         log.warning("no label is shared: the truth has %r, the run %r", true[0].label, min(found_labels))
+    elif found_labels and not any(pair.true and pair.match for pair in pairs):
+        log.warning("no match lies on an object; check that the truth has the units and the columns that are expected")
     return Evaluation(
         pairs,
         scenes=len(objects),
@@ -189,13 +197,34 @@ def evaluate(
         scenes_not_labelled=len(matches) - len(objects),
         complexities=_complexities(models, true),
         comparison=comparison,
+        bop_recall=_bop_recall(truth, names, paths, objects, matches, comparison) if truth.bop_images else None,
     )
+
+
+def _bop_models(folder: Location) -> list[Any]:
+    if not bop.are_models(meshes := list_scenes(folder, (MESHES,)).scenes):
+        raise InputError(f"{folder}: only BOP's models, with their {bop.MODELS_INFO}, are given by path; load others")
+    return list(map(bop.read_model, meshes))
+
+
+def _bop_recall(
+    truth: GroundTruth,
+    names: Mapping[str, str],
+    paths: Mapping[str, str],
+    objects: Mapping[str, list[Labelled]],
+    matches: Mapping[str, list[Row]],
+    by_pose: Any,
+) -> Mapping[str, float | None]:
+    from infocons_dist.report.bop_recall import Searched, bop_recall
+
+    images = [Searched(truth.bop_images[names[one]], one, paths[one], objects[one], matches[one]) for one in objects]
+    return bop_recall(images, by_pose.shapes)
 
 
 def _by_pose(matches: Mapping[str, list[Row]], models: Sequence[Any], tolerance: float) -> Comparison:
     from infocons_dist.report.rigid_errors import ByPose
 
-    solids: list[Any] = [model for model in models if isinstance(model, RigidModel)]
+    solids: list[Any] = [model for model in models if isinstance(model, RigidModel | bop.RigidShape)]
     rows = [row for some in matches.values() for row in some]
     if rows and "tx" not in rows[0]:
         raise InputError("the truth holds the poses of solids, but the run is one of flat objects")

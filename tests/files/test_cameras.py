@@ -119,6 +119,8 @@ def test_each_tools_standard_and_fisheye_lens(tmp_path, tool):
     [
         *({name: D} for name in ("dist_coefs", "distortion_coeffs", "distCoef", "coeffs", "distortion_parameters")),
         {"rotation": {"matrix": np.eye(3).tolist()}, "D": D, "undistorted_matrix": FLAT},
+        {"LENS_DISTORTION": [*D[:2], 0, *D[2:]]},
+        {"lensmodel": "LENSMODEL_OPENCV", "distCoeffs": D},
         {"radial_distortion": D[:2], "tangential_distortion": D[2:]},
         {"lens": dict(zip(("k1", "k2", "p1", "p2"), D, strict=True)), "model": "acA1300", "working_distance": 3},
         {"D": D, "k1": D[0], "dist_std": [0.1] * 4, "board": {"width": 9, "height": 6}, "rvec": [1, 2, 3, 4]},
@@ -136,9 +138,11 @@ def test_spellings_of_distortion(tmp_path, lens):
         NAMED | {"depth_scale": 0.1},
         {str(image): {"cam_K": FLAT, "cam_t_w2c": [image, 0, 0], "depth_scale": 1} for image in range(3)},
         {"intrinsic_matrix": K.T.ravel().tolist()},
+        {"intrinsic": {"fx": 800, "fy": 790, "u0": 321.5, "v0": 238}},
+        {"camera_intrinsic": K.tolist(), "rotation": [1, 0, 0, 0]},
         realsense("Inverse Brown Conrady") | {"coeffs": [0] * 5},
     ],
-    ids=["BOP", "BOP's scene_camera", "Open3D", "RealSense"],
+    ids=["BOP", "BOP's scene_camera", "Open3D", "Cityscapes", "nuScenes", "RealSense"],
 )
 def test_cameras_without_distortion(tmp_path, content):
     camera = load(tmp_path, content)
@@ -150,6 +154,24 @@ def test_a_file_keeps_the_description_that_datasets_hold(tmp_path):
     plain = {"matrix": K.tolist(), "distortion": [0.0] * 8, "size": None}
     assert load(tmp_path, {"K": FLAT, "rows": 6, "cols": 9, "resolution": "VGA"}).description == plain
     assert load(tmp_path, plain | {"distortion": []}).description == plain | {"distortion": []}
+
+
+@pytest.mark.parametrize(
+    ("binning", "roi", "size"),
+    [
+        ((0, 0), (0, 0, 0, 0), (640, 480)),
+        ((1, 1), (0, 0, 640, 480), (640, 480)),
+        ((2, 4), (0, 0, 0, 0), (320, 120)),
+        ((0, 0), (100, 60, 401, 300), (401, 300)),
+        ((2, 2), (100, 60, 401, 300), (200, 150)),
+    ],
+)
+def test_ros_crops_and_then_bins(tmp_path, binning, roi, size):
+    info = next(yaml.safe_load_all(echo("plumb_bob"))) | {"binning_x": binning[0], "binning_y": binning[1]}
+    info["roi"] |= dict(zip(("x_offset", "y_offset", "width", "height"), roi, strict=True))
+    camera = load(tmp_path, (yaml.dump(info) + "---\n") * 2)
+    assert camera.project(POINTS[0]) == pytest.approx((STANDARD - roi[:2]) / np.maximum(binning, 1))
+    assert camera.size == size
 
 
 def test_kalibrs_chain_is_a_rig(tmp_path):
@@ -172,6 +194,11 @@ def test_kalibrs_chain_is_a_rig(tmp_path):
         (NAMED | {"r1": -0.2, "t1": 0.001}, "r1 could hold"),
         (NAMED | {"k1": 0.1, "k2": 0.1, "k3": 0.1, "k4": 0.1}, "fisheye or a standard lens"),
         ({"fx": 0.9, "fy": 1.2, "cx": 0.5, "cy": 0.5}, "fractions of the image"),
+        (NAMED | {"fx": 8, "fy": 8}, "focal length, 8, is not in pixels"),
+        (NAMED | {"binning_x": 0.5}, "whole numbers"),
+        (NAMED | {"roi": {"x_offset": 9, "width": 0, "height": 0}}, "roi needs a width"),
+        ({"focal_x": 1.1, "k1": -0.2, "k2": 0.1}, "names no camera"),
+        ({"Name": "Other", "Params": [1] * 15}, "names no camera"),
         (NAMED | {"model": "FOV"}, "'FOV'"),
         (realsense("inverse_brown_conrady"), "inverse_brown_conrady"),
         (kalibr("radtan") | {"camera_model": "omni", "intrinsics": [1, 2, 3, 4, 5]}, "'omni'"),

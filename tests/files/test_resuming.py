@@ -3,8 +3,11 @@
 import json
 import os
 import shutil
+import signal
+import time
 from pathlib import Path
 
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
@@ -46,8 +49,10 @@ def as_format_1(out="run"):
     del record["kept_in"]
     Path(out, "run.json").write_text(json.dumps(record | {"format_version": 1}))
     for part in Path(out, "matches").iterdir():
-        table = pq.read_table(part)
+        table, written = pq.read_table(part), part.stat().st_mtime_ns
         pq.write_table(table.select(range(table.column_names.index("seconds") + 1)), part)
+        os.utime(part, ns=(written, written - 10**9 * (not len(table))))  # as if the searches had taken a while
+    time.sleep(0.02)  # a file's times have ticks
 
 
 @pytest.fixture(params=["format 2", "format 1"])
@@ -55,10 +60,12 @@ def earlier_run(request):
     assert searched() == 3
     if request.param == "format 1":
         as_format_1()
+    return request.param
 
 
 def test_other_spellings_and_links(earlier_run, monkeypatch):
     Path("linked").symlink_to("scenes")
+    assert searched("linked") == 0
     shutil.copytree("scenes", "hard", copy_function=os.link)
     for scenes in (Path("scenes").absolute(), "./scenes/../scenes/", "linked", "hard", ["hard/001.png", *NAMES], "."):
         assert searched(scenes) == 0
@@ -120,10 +127,87 @@ def test_a_file_that_is_gone_keeps_its_rows_and_one_that_appears_gets_its_own():
 @pytest.mark.parametrize("carry", [shutil.move, lambda *paths: shutil.copytree(*paths, copy_function=shutil.copy)])
 def test_a_project_that_was_moved_or_copied(earlier_run, carry, tmp_path, monkeypatch):
     monkeypatch.chdir(carry(tmp_path / "project", tmp_path / "other"))
-    assert searched() == 0
+    assert [searched(), searched()] == [3 * (earlier_run == "format 1"), 0]
     redraw(NAMES[0], spots=2)
     assert searched(Path("scenes").absolute()) == 1
     assert sorted(spots_in().values()) == [1, 2, 2]
+
+
+def copy_plainly(source, target):
+    shutil.copytree(source, target, copy_function=shutil.copy)
+    for file in Path(target).rglob("*.parquet"):  # within one tick of the clock
+        os.utime(file, ns=(2**62, 2**62))
+    return target
+
+
+@pytest.mark.parametrize("carry", [shutil.move, shutil.copytree, copy_plainly])
+def test_a_scene_of_format_1_that_moved_and_changed(carry, tmp_path, monkeypatch, caplog):
+    searched()
+    as_format_1()
+    monkeypatch.chdir(carry(tmp_path / "project", tmp_path / "other"))
+    redraw(NAMES[0], spots=2)
+    os.utime(NAMES[0], (0, 0))
+    assert [searched(), searched()] == [3, 0] and spots_in() == FIRST | {NAMES[0]: 2}
+    assert "too little to show that scenes/000.png is unchanged" in caplog.text
+
+
+@pytest.mark.parametrize(("out", "again"), [("run", 1), ("copy", 3)])
+def test_a_scene_of_format_1_that_an_older_file_replaced(out, again):
+    searched()
+    as_format_1()
+    redraw(NAMES[0], spots=2)
+    os.utime(NAMES[0], (0, 0))
+    copy_plainly("run", "copy")
+    assert searched(out=out) == again and spots_in(out) == FIRST | {NAMES[0]: 2}
+
+
+@pytest.mark.parametrize("put_in_place", [os.rename, os.symlink])
+def test_a_folder_of_format_1_that_an_older_one_replaced(put_in_place):
+    Path("older").mkdir()
+    redraw("older/000.png", spots=2)
+    searched(NAMES[:1])
+    as_format_1()
+    shutil.rmtree("scenes")
+    put_in_place("older", "scenes")
+    assert searched() == 1 and spots_in() == {NAMES[0]: 2}
+
+
+def test_renamed_scenes_of_format_1_keep_their_rows_with_a_warning(caplog):
+    searched()
+    as_format_1()
+    Path("scenes").rename("t")
+    assert searched("t") == 3 and spots_in().items() > FIRST.items()
+    assert "to know scenes/000.png under a new name, so its rows are kept, as are those of 2 more" in caplog.text
+
+
+@pytest.mark.parametrize(("step", "ending"), [("draft", ic.InputError), ("publish", SystemExit)])
+def test_an_interrupted_upgrade_leaves_parts_that_polars_reads(step, ending, monkeypatch):
+    searched(NAMES[:1])
+    searched()
+    as_format_1()
+    original = getattr(Store, step)
+
+    def disturbed(store, name, *data):
+        original(store, name, *data)
+        if "part-00001" in name and step == "draft":
+            raise ic.InputError("No space left on device")
+        if "part-00001" in name:
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    with monkeypatch.context() as patch, pytest.raises(ending):
+        patch.setattr(Store, step, disturbed)
+        searched()
+    assert len(pl.read_parquet("run/matches")) == 4 and not list(Path("run/tmp").iterdir())
+    assert searched() == 0
+
+
+def test_a_damaged_part_is_named_with_its_remedy():
+    searched()
+    (part := max(Path("run/matches").iterdir())).write_bytes(b"")
+    with pytest.raises(ic.InputError, match=rf"{part.name}\): it is damaged; remove it"):
+        searched()
+    part.unlink()
+    assert searched() and spots_in() == FIRST
 
 
 def test_a_file_that_changed_while_its_project_moved(tmp_path, monkeypatch):

@@ -1,3 +1,4 @@
+import os
 from pathlib import Path
 
 import pyarrow as pa
@@ -32,6 +33,11 @@ def test_a_folder_gives_its_images_and_counts_the_rest():
 )
 def test_globs(pattern, scenes):
     assert list_scenes(pattern).scenes == scenes
+
+
+def test_a_pipe_is_no_scene():
+    os.mkfifo("day/stream.png")
+    assert list_scenes("day").scenes == PICTURES
 
 
 def test_each_scene_comes_once(tmp_path):

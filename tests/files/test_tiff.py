@@ -117,3 +117,12 @@ def test_palettes_of_either_depth(kind, factor):
 def test_no_data_that_does_not_compare_equal(value, text):
     pixels = np.where(GREY > 128, value, GREY).astype("f4")
     check(tiff(pixels, extratags=[(42113, "s", 0, text)]), np.dstack([pixels, GREY <= 128]))
+
+
+def test_a_no_data_value_that_is_no_number_marks_nothing():
+    check(tiff(GREY, extratags=[(42113, "s", 0, "none")]), GREY)
+
+
+def test_raw_sensor_data_are_named():
+    with pytest.raises(InputError, match="camera's raw data"):
+        decode_image(tiff(GREY, photometric="cfa"), "scan")

@@ -39,6 +39,8 @@ def read(tmp_path):
         "scene,label,x,y,width,height\na.png,14,10,20,31,31\nb.png,13,100,0,21,31\nb.png,13,5,5,0,31",
         ",image,class,x_center,y_center,w,h\n0,a.png,14,25.5,35.5,31,31\n1,b.png,13,110.5,15.5,21,31",
         "label_name,bbox_x,bbox_y,bbox_width,bbox_height,image_name\n14,10,20,31,31,a.png\n13,100,0,21,31,b.png",
+        "ImageID;Width;Height;Roi.X1;Roi.Y1;Roi.X2;Roi.Y2;ClassId;iscrowd\n"
+        "a.png;640;480;9.5;19.5;40.5;50.5;14;0\nb.png;640;480;99.5;-0.5;120.5;30.5;13;",
         "filename,width,height,class,xmin,ymin,xmax,ymax\n"
         "a.png,640,480,14,9.5,19.5,40.5,50.5\nb.png,640,480,13,99.5,-0.5,120.5,30.5",
     ],
@@ -51,6 +53,36 @@ def test_coco(read):
     truth = read(json.dumps(COCO), "truth.JSON")
     assert truth.objects == {"a.png": [STOP], "b.png": [YIELD]}
     assert truth.for_scenes(["a.png", "c.png"]) == {"a.png": [STOP]}
+
+
+def test_detectrons_box_modes(read):
+    first, second = COCO["annotations"]
+    annotations = [first | {"bbox": [10, 20, 41, 51], "bbox_mode": 0}, second | {"bbox_mode": 1}]
+    assert read(json.dumps(COCO | {"annotations": annotations}), "t.json").objects == {
+        "a.png": [STOP],
+        "b.png": [YIELD],
+    }
+    with pytest.raises(InputError, match="annotation 1: its bbox_mode is 2"):
+        read(json.dumps(COCO | {"annotations": [first | {"bbox_mode": 2}]}), "t.json")
+
+
+def test_a_table_may_mark_crowds_and_ignored_objects(read):
+    rows = ["scene,label,left,top,right,bottom,iscrowd,Difficult", "a,x,1,1,9,9,1,0", "a,x,2,2,9,9,0,TRUE"]
+    assert [(one.is_crowd, one.is_ignored) for one in read("\n".join(rows)).objects["a"]] == [(1, 0), (0, 1)]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.txt", "Car 0 0 0 10 20 40 50 0 0 0 0 0 0 0", "expected YOLO's class number"),
+        ("a.txt", "10,20,30,30,1,4,0,0", "expected YOLO's class number"),
+        ("a.xml", "<annotation><object><name>x</name><robndbox/></object></annotation>", "it has no bndbox"),
+    ],
+)
+def test_a_folder_of_another_format_is_told_what_is_expected(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_truth(tmp_path)
 
 
 def test_poses_and_empty_scenes(read):
@@ -72,6 +104,9 @@ def test_poses_and_empty_scenes(read):
         (HEADER + "a.png,,1,2,30,40", "line 2: it has no label"),
         (HEADER + ",stop,1,2,30,40", "line 2: it names no scene"),
         (HEADER + "a.png,stop,0.1,0.2,0.5,0.6", "fractions"),
+        ("Filename;Tag;Upper X;Upper Y;Lower X;Lower Y\na.png;stop;1;2;30;40", "line 1: expected scene;left"),
+        ("scene,label,tx,ty,tz,rx,ry,rz\na.png,cube,1,2,3,0,45,0", "line 2: .*in radians, not degrees"),
+        ("scene,label,tx,ty,tz,rx,ry,rz,rw\na.png,cube,1,2,3,0,0.6,0,0.8", "line 2: .*quaternion"),
         ("scene,label,x,y,width\na.png,stop,1,2,30", "needs a header with scene, label, and left"),
     ],
 )

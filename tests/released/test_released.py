@@ -37,12 +37,20 @@ def test_a_dataset_resumes_with_further_scenes():
     before, finder = list(read_rows("run")), ic.Finder.load("flat.finder")
     assert {row["status"] for row in before} == {"match", "error"}
     with ic.Cluster(workers=0) as cluster:
-        summary = cluster.sweep(finder, [*finder.scenes_in("scenes"), "scenes/missing.jpg"], "run", max_matches=3)
-    assert (summary.skipped, summary.failed_before, summary.done, summary.failed) == (3, 1, 1, 0)
+        summary = cluster.sweep(finder, ["scenes/2.jpg", "scenes/missing.jpg"], "run", max_matches=3)
+    assert (summary.skipped, summary.failed_before, summary.done, summary.failed) == (1, 1, 1, 0)
     after = list(read_rows("run"))
     assert [{name: row[name] for name in before[0]} for row in after[: len(before)]] == before
     assert {row["scene"] for row in after[len(before) :]} == {"scenes/2.jpg"}
     assert after[len(before)]["label"] == expected_of("flat")["label"]
+
+
+def test_scenes_that_moved_with_a_dataset_are_searched_again_and_held_once():
+    finder = ic.Finder.load("flat.finder")
+    sweeps = [ic.Cluster(workers=0).sweep(finder, "scenes", "run", max_matches=3) for _ in range(2)]
+    assert [summary.done for summary in sweeps] == [3, 0]
+    firsts = sorted(row["scene"] for row in read_rows("run") if row["rank"] == 1)
+    assert firsts == finder.scenes_in("scenes")
 
 
 def test_plain_readers_get_every_column_of_a_resumed_dataset():

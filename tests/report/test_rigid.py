@@ -9,7 +9,7 @@ import pytest
 import infocons_dist as ic
 from infocons_dist.files.dataset import Outcome, match_columns, rows_of
 from infocons_dist.files.run import Run
-from infocons_dist.report.bop import bop_csv
+from infocons_dist.report.bop import bop_csv, image_ids
 from infocons_dist.solid.pose import SolidPose, matrix_of
 
 CORNERS = np.array([*product((-1, 1), (-1, 1), (-2, 2))], float)  # 24 ** 0.5 across
@@ -69,7 +69,9 @@ def test_poses_are_not_judged_without_the_models(folder):
 def test_bop_results(scenes, labels, ids):
     outcomes = [Outcome(scenes[0]), Outcome(scenes[1], [match(labels[1], 1, 2, 500, 0, 0, np.pi / 2)], seconds=0.5)]
     rows = [row for outcome in outcomes for row in rows_of(outcome, SolidPose._fields)]
-    header, line = csv.reader(bop_csv(rows, scenes, labels).decode().splitlines())
+    header, line = csv.reader(
+        bop_csv(rows, image_ids({scene: scene for scene in scenes}), labels).decode().splitlines()
+    )
     assert header == ["scene_id", "im_id", "obj_id", "score", "R", "t", "time"] and line[:3] == ids
     numbers = [float(word) for word in " ".join(line[3:]).split()]
     assert numbers == pytest.approx([9, 0, -1, 0, 1, 0, 0, 0, 0, 1, 1, 2, 500, 0.5])

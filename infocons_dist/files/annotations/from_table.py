@@ -1,5 +1,6 @@
 """Ground truth as a table with a header, or as GTSDB's text."""
 
+import math
 from collections.abc import Iterable, Mapping
 from itertools import dropwhile
 
@@ -12,6 +13,7 @@ from infocons_dist.files.annotations.labelled import (
     box_from_corner,
     box_of_sides,
     is_rigid,
+    is_set,
 )
 from infocons_dist.files.images import has_image_suffix
 from infocons_dist.files.tables import (
@@ -27,12 +29,12 @@ from infocons_dist.search.examples import Box
 
 _SIDES = ("left", "top", "right", "bottom")
 _HEADINGS = {
-    "scene": SCENE_HEADINGS,
+    "scene": (*SCENE_HEADINGS, "imageid"),
     "label": ("label", "class", "classname", "category", "classid", "labelname", "categoryname", "categoryid"),
-    "left": ("left", "xmin", "x1", "xtl"),
-    "top": ("top", "ymin", "y1", "ytl"),
-    "right": ("right", "xmax", "x2", "xbr"),
-    "bottom": ("bottom", "ymax", "y2", "ybr"),
+    "left": ("left", "xmin", "x1", "xtl", "roix1"),
+    "top": ("top", "ymin", "y1", "ytl", "roiy1"),
+    "right": ("right", "xmax", "x2", "xbr", "roix2"),
+    "bottom": ("bottom", "ymax", "y2", "ybr", "roiy2"),
     "width": ("bboxwidth", "bboxw", "boxwidth", "width", "w"),
     "height": ("bboxheight", "bboxh", "boxheight", "height", "h"),
     "w": ("w",),
@@ -41,8 +43,11 @@ _HEADINGS = {
     "corner y": ("bboxy",),
     "centre x": ("xcenter", "centerx", "xcentre", "centrex", "cx", "xc"),
     "centre y": ("ycenter", "centery", "ycentre", "centrey", "cy", "yc"),
+    "crowd": ("iscrowd", "isgroupof"),
+    "ignore": ("ignore", "difficult"),
+    "rw": ("rw",),
 } | {column: (column.replace("_", ""),) for column in POSE_COLUMNS}
-_NUMBERS = _HEADINGS.keys() - {"scene", "label"}
+_NUMBERS = _HEADINGS.keys() - {"scene", "label", "crowd", "ignore"}
 _PLACES = (("left", "top"), ("corner x", "corner y"), ("centre x", "centre y"), ("x", "y"))  # of a box, best first
 _COLUMNS_NEEDED = "a header with scene, label, and left, top, right, bottom, or x, y, width, height, or tx to rz"
 
@@ -70,7 +75,7 @@ def _gtsdb_rows(text: str, name: str) -> Iterable[TextRow]:
     """The rows of scene;left;top;right;bottom;class, where the sides are the object's first and last pixels."""
     rows = split_rows(text, max(SEPARATORS, key=text.count), name)
     for line, cells in dropwhile(lambda row: not any(row[1][1:]) and not has_image_suffix(row[1][0]), rows):  # a title
-        if len(cells) < 6 or any(cells[6:]):
+        if len(cells) < 6 or any(cells[6:]) or not any(map(str.isdigit, "".join(cells[1:3]))):
             raise InputError(f"{name}, line {line}: expected scene;left;top;right;bottom;class, or {_COLUMNS_NEEDED}")
         yield TextRow(line, dict(zip(("scene", *_SIDES, "label"), cells, strict=False)))
 
@@ -83,7 +88,10 @@ def _table_object(cells: Mapping[str, str], margin: float) -> Labelled:
     given = RIGID_COLUMNS if is_solid else filter(cells.get, POSE_COLUMNS)
     pose = {column: number_in(cells, column) for column in given if column not in place}
     has_box = place and (cells[place[0]] or not is_solid)
-    return Labelled(cells["label"], _table_box(cells, place, margin) if has_box else None, pose)
+    if is_solid and (cells.get("rw") or math.hypot(pose["rx"], pose["ry"], pose["rz"]) > 2 * math.pi):
+        raise InputError("rx, ry and rz must be a rotation vector in radians, not degrees or part of a quaternion")
+    box = _table_box(cells, place, margin) if has_box else None
+    return Labelled(cells["label"], box, pose, is_set(cells, "crowd"), is_set(cells, "ignore"))
 
 
 def _table_box(cells: Mapping[str, str], place: tuple[str, ...], margin: float) -> Box:

@@ -9,6 +9,7 @@ from infocons_dist.files.annotations.labelled import (
     Annotations,
     Labelled,
     box_from_corner,
+    is_set,
     sides_after_turn,
     sides_around,
     size_in,
@@ -39,10 +40,11 @@ def _voc(root: Element, name: str, scene: str) -> Annotations:
             fields, sides = _texts(element), _texts(element.find("bndbox"))
             if not fields.get("name"):
                 raise InputError("it has no name")
+            if not sides:
+                raise InputError("it has no bndbox; export it as Pascal VOC with upright boxes, or as COCO")
             left, top, right, bottom = (number_in(sides, side) for side in ("xmin", "ymin", "xmax", "ymax"))
             box = box_from_corner(left - 1, top - 1, right, bottom)  # VOC gives the first and last pixels, from 1
-            is_difficult = fields.get("difficult", "").lower() in ("1", "true")
-            yield scene, Labelled(fields["name"], box, is_ignored=is_difficult)
+            yield scene, Labelled(fields["name"], box, is_ignored=is_set(fields, "difficult"))
 
 
 def _cvat(image: Element, name: str) -> Annotations:

@@ -1,7 +1,8 @@
 """What the parsers of ground truth return."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -74,3 +75,20 @@ def sides_around(coordinates: Sequence[float]) -> Box:
 
 def is_rigid(pose: Mapping[str, object]) -> bool:
     return pose.keys() >= set(RIGID_COLUMNS)
+
+
+def is_set(fields: Mapping[str, Any], flag: str) -> bool:
+    return str(fields.get(flag)).lower() in ("1", "1.0", "1,0", "true", "yes")
+
+
+@contextmanager
+def naming_entry(where: str) -> Iterator[None]:
+    """Turns any failure to make sense of an entry of JSON into one line that names it."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{where}: {error}") from None
+    except KeyError as error:
+        raise InputError(f"{where}: the field or id {error} is missing") from None
+    except (TypeError, ValueError, AttributeError, RecursionError) as error:
+        raise InputError(f"{where}: not in COCO's or BOP's layout ({error})") from None

@@ -9,6 +9,7 @@ from infocons_dist.files.annotations.labelled import Annotations, Labelled, box_
 from infocons_dist.files.tables import number_in, read_text
 
 CLASS_FILES = ("classes.txt", "obj.names", "_darknet.labels", "data.yaml", "dataset.yaml", "data.yml", "labels.txt")
+_EXPECTED = "expected YOLO's class number, then the box's centre x and y, width and height, with spaces between"
 _FIRST_ROW = re.compile(r"(\s*(#|```).*[\r\n])*\s*\d+(\.0*)?([ \t]+[-+.,\deE]+){4,}[ \t]*([\r\n#]|$)")
 
 
@@ -53,6 +54,8 @@ def _rows(text: str, name: str) -> Iterator[tuple[str, list[float]]]:
     for line, row in enumerate(text.splitlines(), 1):
         if (cells := row.partition("#")[0].split()) and not cells[0].startswith("```"):
             with naming(where := f"{name}, line {line}"):
+                if not re.fullmatch(r"\d+([.,]\d*)?(e[-+]?\d+)?", cells[0], re.IGNORECASE):
+                    raise InputError(_EXPECTED)
                 yield where, [number_in({"a value": cell.replace(",", ".")}, "a value") for cell in cells]
 
 
@@ -83,7 +86,7 @@ def _is_box_around_points(row: list[float]) -> bool:
 def _object(row: list[float], classes: Classes) -> Labelled:
     number, *values = row
     if len(values) < 4 or not number.is_integer():
-        raise InputError("expected YOLO's class number, then the box's centre x and y, width and height")
+        raise InputError(_EXPECTED)
     if classes.names and number not in classes.names:
         raise InputError(f"class {number:g} is not among the {len(classes.names)} classes that have names")
     if len(values) < 6 or classes.has_keypoints:  # a fifth value is a confidence or a track

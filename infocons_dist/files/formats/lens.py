@@ -21,7 +21,7 @@ _MODEL_KEYS = re.compile(r"(dist(ortion)?|lens|projection)(model|type)|cameramod
 _LOOSE_MODEL_KEYS = re.compile(r".*(model|mode|type|kind|method)|modelname|projection|lens|calibration")  # or a product
 _FISHEYE_FLAGS = ("fisheyemodel", "fisheye", "isfisheye", "usefisheye", "useopencvfisheye")
 _STANDARD_MODELS = re.compile(
-    r"(simple)?(pinhole|radial)|(full)?opencv|plumbbob|rational(polynomial)?|radtan\d?|radialtangential|"
+    r"(simple)?(pinhole|radial)|(full)?opencv\d*|plumbbob|rational(polynomial)?|radtan\d?|radialtangential|"
     r"brown(conrady)?|perspective|rectified|rectilinear|standard|none"
 )
 _FISHEYE_MODELS = re.compile(r"(opencv|simple|(simple)?radial)?fisheye|equi(distant)?|kannalabrandt\d?|kb4")
@@ -94,7 +94,9 @@ def _listed(entries: Entries, number: str) -> list[float] | None:
         return None
     if not isinstance(entry.value, list):
         raise InputError(f"{entry.key} must be a list of numbers")
-    return list(np.ravel(entry.value).astype(float).tolist())
+    coefficients = np.ravel(entry.value).astype(float)
+    is_android = entry.key == "LENS_DISTORTION" and len(coefficients) == 5  # k1, k2, k3, p1, p2
+    return list((coefficients[[0, 1, 3, 4, 2]] if is_android else coefficients).tolist())
 
 
 def _named(entries: Entries) -> list[float]:
@@ -115,7 +117,7 @@ def _is_fisheye(entry: Entry, coefficients: list[float] | None) -> bool:
     is_about_lens = _MODEL_KEYS.fullmatch(entry.name) and not is_product
     if not _LOOSE_MODEL_KEYS.fullmatch(entry.name):
         return False
-    model = re.sub(r"^((rs2)?distortion|cameramodel(id)?)", "", plain_name(str(entry.value)))
+    model = re.sub(r"^((rs2)?distortion|cameramodel(id)?|lensmodel)", "", plain_name(str(entry.value)))
     if entry.name == "model" and entry.value in range(len(_REALSENSE_MODELS)):
         model = _REALSENSE_MODELS[int(entry.value)]
     if entry.key == "cameraType" and entry.value in range(len(_DEPTHAI_MODELS)):

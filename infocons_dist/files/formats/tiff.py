@@ -41,6 +41,8 @@ def has_plain_samples(page: Any) -> bool:
     """Whether the samples are palette indices, or grey or RGB levels of 8 bits or more; not bits or inks."""
     if page.photometric == PHOTOMETRIC.PALETTE:
         return True
+    if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
+        raise InputError("it holds a camera's raw data; develop it, and save it as TIFF or PNG")
     is_plain = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     return bool(is_plain and np.min(page.bitspersample) >= 8 and page.compression != tifffile.COMPRESSION.OJPEG)
 
@@ -87,9 +89,10 @@ def _bands(page: Any) -> NDArray[Any]:
 
 def _is_missing(page: Any, colour: NDArray[Any]) -> NDArray[np.bool_]:
     """A mask (h, w, 1) of the pixels that have GDAL's value for no data in every band."""
-    if _GDAL_NODATA not in page.tags:
+    try:
+        value = float(page.tags.valueof(_GDAL_NODATA, "none"))
+    except ValueError:
         return np.zeros(1, bool)
-    value = float(page.tags.valueof(_GDAL_NODATA))
     slack = 1e-5 if abs(value) > 1e30 else 0  # the least float is often written with six digits
     with np.errstate(all="ignore"):
         same = np.isclose(colour, value, slack, 0, equal_nan=True) if colour.dtype.kind == "f" else colour == value
