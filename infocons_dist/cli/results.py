@@ -1,10 +1,9 @@
 """What `infocons find` shows of each scene: lines of JSON or rows of a table, and overlays."""
 
-import heapq
 import logging
 import posixpath
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from itertools import groupby
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -39,7 +38,7 @@ class Results:
         self._bop_ids = image_ids({name: scene.name for name, scene in scenes.items()}) if bop else {}
         self._overlays = None if draw is None else Overlays(draw, finder, scenes.values())
         self._rows: list[Row] = []
-        self._empty: set[str] = set()
+        self._statuses: dict[str, str] = {}  # of the scenes that this run searched
 
     def close(self) -> None:
         if self._overlays:
@@ -49,17 +48,16 @@ class Results:
         rows = rows_of(outcome, self._finder.pose_fields)
         if outcome.error:
             log.error("%s", outcome.error if outcome.scene in outcome.error else f"{outcome.scene}: {outcome.error}")
-        elif not outcome.matches:
-            self._empty.add(rows[0]["scene"])
+        self._statuses[rows[0]["scene"]] = rows[0]["status"]
         if not self._out and (self._bop or not self._as_json):
             self._rows += rows
         self._show(rows, draw=True)
 
     def without_matches(self) -> list[SceneRef]:
         """The scenes in which this run found nothing, in the order given."""
-        return [scene for name, scene in self._scenes.items() if name in self._empty]
+        return [scene for name, scene in self._scenes.items() if self._statuses.get(name) == "none"]
 
-    def finish(self, earlier: Collection[str]) -> None:
+    def finish(self, earlier: Mapping[str, str]) -> None:
         """Shows the scenes that a resumed run skipped, then prints the table and writes the BOP file."""
         if self._out and earlier and (self._as_json or self._overlays):
             for name, rows in groupby(read_rows(self._out), key=lambda row: row["scene"]):
@@ -68,7 +66,7 @@ class Results:
         if self._overlays:
             self._overlays.finish()
         if not self._as_json:
-            self._print_table()
+            self._print_table({**earlier, **self._statuses})
         if self._bop:
             labels = list(map(as_text, self._finder.labels))
             content = bop_csv(read_rows(self._out) if self._out else self._rows, self._bop_ids, labels)
@@ -83,14 +81,16 @@ class Results:
             scene = self._scenes[rows[0]["scene"]]
             self._overlays.add(scene, marks, scene.camera)
 
-    def _print_table(self) -> None:
+    def _print_table(self, statuses: Mapping[str, str]) -> None:
         fields = self._finder.pose_fields
-        columns = ["scene", "status", "rank", "label", "significance", "score", *fields, *(f"{f}_sd" for f in fields)]
-        rows = read_rows(self._out, [*columns, "symmetry_order"]) if self._out else self._rows
-        order = {name: place for place, name in enumerate(self._scenes)}
-        matches = (row for row in rows if row["status"] == "match" and row["scene"] in order)
+        columns = ["scene", "rank", "label", "significance", "score", *fields, *(f"{name}_sd" for name in fields)]
         most = MAX_ROWS_BESIDE_A_DATASET if self._out else len(self._rows)
-        shown = heapq.nsmallest(most + 1, matches, key=lambda row: (order[row["scene"]], row["rank"]))
+        with_matches = (name for name in self._scenes if statuses.get(name) == "match")
+        order = {name: place for place, name in enumerate(islice(with_matches, most + 1))}
+        rows = read_rows(self._out, [*columns, "symmetry_order"], order.keys()) if self._out else self._rows
+        shown = sorted(
+            (row for row in rows if row["scene"] in order), key=lambda row: (order[row["scene"]], row["rank"])
+        )
         if shown:
             print_matches(shown[:most], fields)
         if len(shown) > most:

@@ -71,7 +71,7 @@ def camera_matrix(file: Location, image: int | None = None) -> Doubles:
     entries = _by_number(read_text(file), str(file))
     image = min(entries, default=0) if image is None else image
     try:
-        return np.array(entries[image]["cam_K"], float).reshape(3, 3)
+        return np.asarray_chkfinite(entries[image]["cam_K"], float).reshape(3, 3)
     except (KeyError, TypeError, ValueError):
         raise InputError(f"{file}: it has no cam_K of nine numbers for image {image}") from None
 

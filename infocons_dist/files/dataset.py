@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -108,16 +108,17 @@ def _finite(value: float | None) -> float | None:
     return float(value) if value is not None and math.isfinite(value) else None
 
 
-def read_rows(out: Location, columns: Sequence[str] | None = None) -> Iterator[Row]:
+def read_rows(out: Location, columns: Sequence[str] | None = None, scenes: Set[str] | None = None) -> Iterator[Row]:
     """The rows that the run in `out` has committed, a few at a time; none if there is no run yet.
 
-    Of `columns`, those that the dataset lacks are left out.
+    Of `columns`, those that the dataset lacks are left out. With `scenes`, only their rows are given.
     """
     store = Store(out)
     for part in store.patiently(list_parts, store):
         table = store.patiently(store.read_table, part, columns)
         for batch in table.to_batches(_ROWS_AT_ONCE):
-            yield from batch.to_pylist()
+            if scenes is None or not scenes.isdisjoint(batch["scene"].to_pylist()):  # making dicts takes the time
+                yield from (row for row in batch.to_pylist() if scenes is None or row["scene"] in scenes)
 
 
 def list_parts(store: Store) -> list[str]:

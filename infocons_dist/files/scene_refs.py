@@ -195,8 +195,14 @@ def query_for(scene: Any, query: Query) -> Query:
     return replace(query, camera=scene.camera) if isinstance(scene, SceneRef) and query.camera is None else query
 
 
+class _Distinct(list[SceneRef]):
+    """What `distinct` has returned, and need not ask the disk about again."""
+
+
 def distinct(scenes: Iterable[Any]) -> list[SceneRef]:
     """A reference to each scene, under the first name that it was given."""
+    if isinstance(scenes, _Distinct):
+        return scenes
     firsts: dict[Hashable, SceneRef] = {}
     aliases = []
     for scene in map(scene_ref, scenes):
@@ -207,7 +213,7 @@ def distinct(scenes: Iterable[Any]) -> list[SceneRef]:
     if aliases:
         others = f", as are {len(aliases) - 1:,} more with a second name" if len(aliases) > 1 else ""
         log.warning("%s is the same file as %s, and is searched once%s", *aliases[0], others)
-    return list(firsts.values())
+    return _Distinct(firsts.values())
 
 
 def stamps_of(scenes: Sequence[SceneRef]) -> list[Stamp | None]:

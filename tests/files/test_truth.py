@@ -57,7 +57,7 @@ def test_coco(read):
 
 def test_detectrons_box_modes(read):
     first, second = COCO["annotations"]
-    annotations = [first | {"bbox": [10, 20, 41, 51], "bbox_mode": 0}, second | {"bbox_mode": 1}]
+    annotations = [first | {"bbox": [10, 20, 41, 51], "bbox_mode": 0}, second | {"bbox_mode": "1"}]
     assert read(json.dumps(COCO | {"annotations": annotations}), "t.json").objects == {
         "a.png": [STOP],
         "b.png": [YIELD],

@@ -134,10 +134,17 @@ def test_truth_goes_only_to_its_own_scenes_image(monkeypatch, tmp_path):
         recall("train")
 
 
-def test_mspd_is_left_out_without_the_images(caplog):
+@pytest.mark.parametrize(
+    "spoil",
+    [
+        lambda: shutil.rmtree("test/000001/rgb"),
+        lambda: write("test/000001/scene_camera.json", {7: {"cam_K": [None, *K[1:]]}}),
+    ],
+)
+def test_mspd_is_left_out_without_the_images_or_their_cameras(spoil, caplog):
     write_scene("test/000001", [(1, 0)])
     write_run({"test/000001/rgb/000007.png": [(1, 0)]})
-    shutil.rmtree("test/000001/rgb")
+    spoil()
     assert recall() == (1, None) and "MSPD is left out" in caplog.text
 
 

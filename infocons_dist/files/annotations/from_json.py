@@ -60,7 +60,7 @@ def _name(entry: Mapping[str, Any], key: str) -> str:
 def _coco_object(annotation: Mapping[str, Any], label: str) -> Labelled:
     if annotation.get("bbox") or not annotation.get("segmentation"):
         left, top, width, height = map(float, annotation["bbox"])
-        if (mode := annotation.get("bbox_mode", _SIZED)) not in (_CORNERS, _SIZED):
+        if (mode := _id(annotation.get("bbox_mode", _SIZED))) not in (_CORNERS, _SIZED):
             raise InputError(f"its bbox_mode is {mode!r}; give {_CORNERS} for two corners, or {_SIZED} for COCO's box")
         width, height = (width - left, height - top) if mode == _CORNERS else (width, height)
         attributes = annotation.get("attributes")  # CVAT gives a box as it was before its rotation
