@@ -126,6 +126,15 @@ def test_the_death_of_its_raylet():
     assert code == 3 and "raylet on this machine has died; the run is unfinished" in messages[-1]
 
 
+def test_a_ray_that_does_not_start():
+    change = (
+        "import ray\ndef fail(**_): raise Exception('The current node timed out\\nduring startup')\nray.init = fail"
+    )
+    with started("1", change) as process:
+        code, (line,) = ending_of(process)
+    assert code == 3 and "Ray did not start" in line and "timed out during startup" in line
+
+
 def test_a_reader_that_goes_away():
     with started("0") as process:
         process.stdout.readline()

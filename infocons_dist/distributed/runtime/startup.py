@@ -24,7 +24,7 @@ from ray.exceptions import AuthenticationError
 
 from infocons_dist.distributed.runtime import reaper
 from infocons_dist.distributed.runtime.jobs import ONE_THREAD, ClusterError
-from infocons_dist.stopping import ending_at_once, postponing_signals
+from infocons_dist.stopping import Unfinished, ending_at_once, postponing_signals
 
 log = logging.getLogger(__name__)
 
@@ -81,8 +81,14 @@ def _start_private(cpus: int, folder: str) -> None:
     ):
         if not ipaddress.ip_address(own := ray.util.get_node_ip_address()).is_loopback:
             raise ClusterError(f"embedded Ray would listen on {own}, not on loopback; workers=0 needs no Ray")
-        # Stating that there are no accelerators spares the search for them, which may ask a metadata server.
-        _init(address="local", num_cpus=cpus, num_gpus=0, resources={"TPU": 0}, _temp_dir=folder)
+        try:
+            # Stating that there are no accelerators spares the search for them, which may ask a metadata server.
+            _init(address="local", num_cpus=cpus, num_gpus=0, resources={"TPU": 0}, _temp_dir=folder)
+        except Exception as error:  # Ray raises a plain Exception when its raylet does not come up
+            cause = " ".join(str(error).split())[:200]
+            raise Unfinished(
+                f"Ray did not start, so the work is unfinished; workers=0 needs no Ray ({cause})"
+            ) from error
 
 
 def _join(address: str) -> None:
