@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from infocons_dist.errors import InputError, naming
+from infocons_dist.files.formats.calibration import mapping_of
 from infocons_dist.files.locations import Location, name_of
 from infocons_dist.files.tables import TextRow, number_in, read_text, rows_under_header, split_rows, with_decimal_points
 
@@ -43,7 +44,9 @@ def parse_features(text: str, name: str, is_json: bool, axes: str = "xy") -> dic
 
 def parse_object(text: str, name: str) -> dict[str, Any]:
     try:
-        content = json.loads(text)
+        content = json.loads(text, object_pairs_hook=mapping_of)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
     except (ValueError, RecursionError) as error:
         raise InputError(f"{name}: it is not valid JSON: {error}") from None
     if not isinstance(content, dict):

@@ -3,6 +3,7 @@
 import io
 import math
 import warnings
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
@@ -107,12 +108,22 @@ def _decode_tiff(data: bytes) -> NDArray[Any]:
         page = (pages := tiff.pages_of(file))[0]
         _check_size(page.imagewidth, page.imagelength)
         _check_single(tiff.count_pictures(file, pages))
-        if tiff.has_plain_samples(page):
-            return _upright(tiff.picture_in(page), page.tags.valueof(ExifTags.Base.Orientation, 1))
-    with Image.open(io.BytesIO(data), formats=["TIFF"]) as image:
-        image.seek(page.index)
+        mask = tiff.mask_of(page, file.pages[page.index + 1 :])
+        return decode_page(page, mask, lambda: Image.open(io.BytesIO(data), formats=["TIFF"]))
+
+
+def decode_page(page: Any, mask: Any, in_pillow: Callable[[], Image.Image]) -> NDArray[Any]:
+    """The picture on a TIFF's page, with the alpha on the page `mask` if there is one. `in_pillow` gives the file."""
+    from infocons_dist.files.formats import tiff
+
+    orientation = page.tags.valueof(ExifTags.Base.Orientation, 1)
+    if tiff.has_plain_samples(page):
+        pixels = _upright(tiff.picture_in(page), orientation)
+    else:
+        (image := in_pillow()).seek(page.index)
         image.load()  # also turns it upright
-        return pixels_of(image)
+        pixels = pixels_of(image)
+    return pixels if mask is None else tiff.with_mask(pixels, _upright(tiff.mask_in(mask), orientation))
 
 
 def _check_size(width: int, height: int) -> None:

@@ -209,12 +209,21 @@ def test_kalibrs_chain_is_a_rig(tmp_path):
         (nerfstudio("OPENCV", "k1 k2 k3 k4"), "k4"),
         (yaml.dump({"K": K}), "pickled"),
         ("K: [1, 2", "not valid YAML"),
+        (yaml.dump(NAMED) + "fx: 400", "fx twice"),
+        ("camera: {fx: 800, fy: 790, cx: 321.5, cy: 238, cy: 0}", "cy twice"),
+        (json.dumps(NAMED).replace("}", ', "fx": 400}'), "fx twice"),
+        ("<opencv_storage><fx>800</fx><fx>400</fx></opencv_storage>", "fx twice"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "",
 )
 def test_what_is_not_understood_is_refused(tmp_path, content, cause):
     with pytest.raises(ic.InputError, match=f"camera: .*{cause}"):
         load(tmp_path, content)
+
+
+@pytest.mark.parametrize("text", [yaml.dump(NAMED) + "fx: 800.0", json.dumps(NAMED).replace("}", ', "fx": 800}')])
+def test_a_key_may_be_repeated_with_its_value(tmp_path, text):
+    assert load(tmp_path, text).matrix == pytest.approx(K)
 
 
 @pytest.mark.parametrize("name", ["K", "IntrinsicMatrix"])

@@ -76,6 +76,16 @@ def test_overviews_and_masks_are_no_pages():
     check(tiff(GREY, mask, (GREY[::2, ::2], {"subfiletype": 1}), metadata=None), GREY)
 
 
+@pytest.mark.parametrize("pixels", [GREY, RGB, BANDS, GREY.astype(np.float32)], ids=["grey", "RGB", "RGBA", "float"])
+def test_an_internal_mask_is_alpha(pixels):
+    valid = GREY > 100
+    mask, overview = (valid, {"subfiletype": 4, "photometric": "mask"}), (pixels[::2, ::2], {"subfiletype": 1})
+    colour = pixels[..., :3] if pixels.ndim == 3 else pixels
+    alpha = valid * (BANDS[..., 3] if pixels is BANDS else pixels.dtype.type(255 if pixels.dtype == np.uint8 else 1))
+    check(tiff(pixels, mask, overview, metadata=None), np.dstack([colour, alpha]))
+    check(tiff(pixels, overview, mask, metadata=None), np.dstack([colour, alpha]))
+
+
 @pytest.mark.parametrize(
     "data",
     [

@@ -2,6 +2,8 @@
 
 import json
 import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from infocons_dist.errors import InputError
@@ -27,10 +29,20 @@ def parse_calibration(text: str) -> dict[str, Any]:
     return dict(_typed(documents[0] if len(documents) == 1 else {"documents": documents}))
 
 
+def mapping_of(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    """The entries by key. A key may be repeated only with the same value; parsers would keep the last in silence."""
+    mapping: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in mapping and _typed(mapping[key]) != _typed(value):
+            raise InputError(f"it gives {key} twice, with different values; keep one")
+        mapping[key] = value
+    return mapping
+
+
 def _from_json(text: str) -> Any:
     try:
-        content = json.loads(text)
-    except ValueError as error:
+        content = json.loads(text, object_pairs_hook=mapping_of)
+    except json.JSONDecodeError as error:
         raise InputError(f"it is not valid JSON: {error}") from None
     if not isinstance(content, dict):
         raise InputError("it must hold one JSON object, with named entries")
@@ -41,13 +53,18 @@ def _from_yaml(text: str) -> list[Any]:
     """The documents that are not empty. Tags are ignored, so nothing is constructed but text, lists and mappings."""
     import yaml
 
+    class Loader(yaml.BaseLoader):
+        def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+            super().construct_mapping(node, deep)  # refuses a key that is a list or a mapping
+            return mapping_of(self.construct_pairs(node, deep))
+
     if "python/object" in text:
         raise InputError("it holds pickled Python objects; write plain lists, as an array's tolist() gives them")
     if text.startswith("%YAML:"):  # OpenCV needs no space after a colon
         text = re.sub(r"(?m)^([ \t]*[\w.]+):(?=\S)", r"\1: ", text)
     text = re.sub(r"(?m)^%YAML.*", "", text).expandtabs(4)  # OpenCV's %YAML:1.0 is not valid YAML
     try:
-        return [document for document in yaml.load_all(text, yaml.BaseLoader) if document]
+        return [document for document in yaml.load_all(text, Loader) if document]
     except yaml.YAMLError as error:
         cause = " ".join(str(error).replace('in "<unicode string>",', "at").split())
         raise InputError(f"it is not valid YAML: {cause}") from None
@@ -58,6 +75,8 @@ def _through_opencv(text: str) -> Any:
 
     def content(node: Any) -> Any:
         if node.isMap():
+            if repeated := [key for key, count in Counter(node.keys()).items() if count > 1]:
+                raise InputError(f"it gives {repeated[0]} twice; keep one")  # OpenCV shows only the first value
             return {key: content(node.getNode(key)) for key in node.keys()}  # noqa: SIM118
         if node.isSeq():  # the long ones are the calibration's own image points
             return [content(node.at(k)) for k in range(min(node.size(), 64))]

@@ -2,6 +2,8 @@
 
 import io
 import logging
+from collections.abc import Iterable
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -24,9 +26,8 @@ def open_tiff(data: bytes) -> Any:
 def pages_of(file: Any) -> list[Any]:
     """The pages, the largest first, without those that are marked as a mask, a thumbnail or an overview."""
     pages = [page for page in file.pages if not (page.is_reduced or page.is_mask)] or [file.pages.first]
-    for page in pages:
-        if max(np.add(page.dataoffsets, page.databytecounts), default=0) > file.filehandle.size:
-            raise InputError("the image is damaged: it is cut off")
+    if any(map(is_cut_off, pages)):
+        raise InputError("the image is damaged: it is cut off")
     return sorted(pages, key=lambda page: -page.imagewidth * page.imagelength)
 
 
@@ -45,6 +46,32 @@ def has_plain_samples(page: Any) -> bool:
         raise InputError("it holds a camera's raw data; develop it, and save it as TIFF or PNG")
     is_plain = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     return bool(is_plain and np.min(page.bitspersample) >= 8 and page.compression != tifffile.COMPRESSION.OJPEG)
+
+
+def mask_of(page: Any, following: Iterable[Any]) -> Any:
+    """The page that says which of the picture's pixels exist, as GDAL writes it after the picture; or None."""
+    own = takewhile(lambda other: other.is_reduced or other.is_mask, following)
+    size = page.imagewidth, page.imagelength
+    return next((other for other in own if other.is_mask and (other.imagewidth, other.imagelength) == size), None)
+
+
+def with_mask(pixels: NDArray[Any], mask: NDArray[Any]) -> NDArray[Any]:
+    """The picture, transparent where `mask` is 0."""
+    if mask.all():
+        return pixels
+    layers = np.atleast_3d(pixels)
+    colour, alpha = (layers, _opaque(layers)) if layers.shape[2] % 2 else (layers[..., :-1], layers[..., -1])
+    return np.dstack([colour, np.where(mask, alpha, 0).astype(layers.dtype)])
+
+
+def mask_in(page: Any) -> NDArray[Any]:
+    if is_cut_off(page):
+        raise InputError("the image is damaged: its mask is cut off")
+    return np.asarray(_bands(page).any(axis=2))
+
+
+def is_cut_off(page: Any) -> bool:
+    return bool(max(np.add(page.dataoffsets, page.databytecounts), default=0) > page.parent.filehandle.size)
 
 
 def picture_in(page: Any) -> NDArray[Any]:
