@@ -15,9 +15,10 @@ from infocons_dist.errors import InputError
 from infocons_dist.families import DEFAULT_FAMILY, FAMILIES
 from infocons_dist.files.dataset import Outcome, as_table
 from infocons_dist.files.locations import Location
+from infocons_dist.files.member_refs import expanded
 from infocons_dist.files.saved import Saved, damaged, read_saved, write_saved
 from infocons_dist.files.scene_refs import opened
-from infocons_dist.files.scenes import FEATURES, IMAGES, SceneList, list_scenes, list_views
+from infocons_dist.files.scenes import CONTAINERS, FEATURES, IMAGES, SceneList, list_scenes, list_views
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.examples import checked_examples, priors_from
 from infocons_dist.search.family import Arrays, Family, GivesResiduals, LearnsFromBoxes, Model, Space, TakesCameras
@@ -107,6 +108,10 @@ class Finder:
 
     def scenes_in(self, sources: Location | Iterable[Location]) -> list[Any]:
         """The scenes in files, folders, globs and lists. Several cameras take one source each, and give tuples."""
+        return expanded(self.files_in(sources))
+
+    def files_in(self, sources: Location | Iterable[Location]) -> list[Any]:
+        """What `scenes_in` gives, but with each container's name in the place of its scenes."""
         return scenes_for(self.space, sources).scenes
 
     def read(self, scene: SceneLike) -> Any:
@@ -198,7 +203,7 @@ def read_arguments(path: Location) -> FinderArguments:
 
 def scenes_for(space: Space, sources: Location | Iterable[Location]) -> SceneList:
     """The scenes in `sources` that a search in `space` can take."""
-    types = (IMAGES, FEATURES) if space.takes_feature_files else (IMAGES,)
+    types = (IMAGES, CONTAINERS, FEATURES) if space.takes_feature_files else (IMAGES, CONTAINERS)
     return list_scenes(sources, types) if space.view_count == 1 else list_views(sources, types, space.view_count)
 
 

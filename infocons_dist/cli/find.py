@@ -3,7 +3,8 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -14,7 +15,10 @@ from infocons_dist.report.text import counted
 from infocons_dist.stopping import Unfinished
 
 if TYPE_CHECKING:
+    from infocons_dist.distributed.cluster import Cluster
+    from infocons_dist.distributed.feed import Feed
     from infocons_dist.distributed.sweep import Summary, Sweep
+    from infocons_dist.files.scene_refs import SceneRef
 
 log = logging.getLogger(__name__)
 
@@ -40,10 +44,10 @@ def find(
     """Find the models in the scenes."""
     from infocons_dist.cli import loading, near_misses
     from infocons_dist.cli.results import Results
-    from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.distributed.sweep import Sweep
     from infocons_dist.errors import InputError
     from infocons_dist.files.outputs import make_folder, make_parent
+    from infocons_dist.files.scene_refs import distinct
     from infocons_dist.finder import Finder
     from infocons_dist.search.match import Query
 
@@ -54,28 +58,35 @@ def find(
     arguments = loading.finder_arguments(models, bounds | _camera_of_split(sources, bounds))
     if bop is not None and not arguments.space.has_rigid_poses:
         raise InputError(f"--bop is for solid models, and these are {arguments.space.kind}")
-    scenes = loading.list_scenes_for(arguments.space, sources)
+    scenes = distinct(loading.list_files_for(arguments.space, sources))
     if "camera" not in bounds and arguments.space.has_rigid_poses and arguments.space.view_count == 1:
-        from infocons_dist.bop import with_cameras
-
-        scenes = list(with_cameras([scene.name for scene in scenes])) or scenes
+        scenes = _with_cameras(scenes)
     finder = Finder(*arguments)
     for path, make in ((draw, make_folder), (bop, make_parent)):  # before the dataset is touched
         if path is not None:
             make(path)
-    with (
-        Sweep(finder, query, scenes, out, retry_failed) as sweep,
-        closing(Results(finder, sweep.scenes, out, as_json, draw, bop)) as results,
-    ):
-        with Cluster(**_placement(workers, address, len(sweep.to_do))) as cluster, _unfinished_on_failure(sweep):
-            summary = sweep.run(cluster.search_each, results.add, progress=True)
+    with Sweep(finder, query, scenes, out, retry_failed) as sweep:
+        results = Results(finder, sweep.agenda, out, as_json, draw, bop)
+        with _cluster_for(workers, address, sweep.to_do) as cluster, _unfinished_on_failure(sweep):
+            summary = sweep.run(partial(cluster.search_each, draw=results.draw), results.add, progress=True)
         with _unfinished_on_failure(sweep):
-            results.finish(sweep.earlier)
-    if len(scenes) <= near_misses.MAX_SCENES_IN_RUN:
+            results.finish(summary.skipped, partial(_cluster_for, workers, address))
+    if summary.done + summary.failed + summary.skipped <= near_misses.MAX_SCENES_IN_RUN:
         near_misses.explain(finder, query, results.without_matches())
     log.info("%s", _account(summary, time.perf_counter() - began, out))
     if summary.failed or summary.failed_before:
         raise typer.Exit(SOME_FAILED)
+
+
+def _with_cameras(scenes: list["SceneRef"]) -> list["SceneRef"]:
+    """The images of a BOP split with their cameras, and without the archive that it came in; other scenes as given."""
+    from infocons_dist.bop import with_cameras
+    from infocons_dist.files.containers.names import is_container
+
+    split = list(with_cameras([scene.name for scene in scenes if not is_container(scene.name)]))
+    if split and len(split) < len(scenes):
+        log.info("Passed over %s beside the BOP split.", counted(len(scenes) - len(split), "container"))
+    return split or scenes
 
 
 def _camera_of_split(sources: list[str], bounds: options.Bounds) -> options.Bounds:
@@ -83,9 +94,10 @@ def _camera_of_split(sources: list[str], bounds: options.Bounds) -> options.Boun
     if "camera" in bounds or "distance" not in bounds:
         return {}
     from infocons_dist.bop import camera_of_split
-    from infocons_dist.files.scenes import FEATURES, IMAGES, list_scenes
+    from infocons_dist.files.scenes import CONTAINERS, FEATURES, IMAGES, list_scenes
 
-    camera = camera_of_split(list_scenes(sources[0], (IMAGES, FEATURES)).scenes[0])
+    files = list_scenes(sources[0], (IMAGES, CONTAINERS, FEATURES)).scenes
+    camera = camera_of_split(min(files, key=CONTAINERS.has))
     return {"camera": camera} if camera else {}
 
 
@@ -100,6 +112,12 @@ def _unfinished_on_failure(sweep: "Sweep") -> Iterator[None]:
         raise
     except Exception as error:
         raise sweep.unfinished(cause_of(error)) from error
+
+
+def _cluster_for(workers: int | None, address: str | None, scenes: "Feed") -> "Cluster":
+    from infocons_dist.distributed.cluster import Cluster
+
+    return Cluster(**_placement(workers, address, MIN_SCENES_FOR_RAY if scenes.total is None else scenes.total))
 
 
 def _placement(workers: int | None, address: str | None, scenes: int) -> dict[str, Any]:

@@ -15,9 +15,11 @@ from infocons_dist.families import (
     family_for_file,
     family_for_options,
 )
+from infocons_dist.files.containers.names import split_name
+from infocons_dist.files.member_refs import expanded
 from infocons_dist.files.saved import is_saved
 from infocons_dist.files.scene_refs import SceneRef, distinct
-from infocons_dist.files.scenes import IMAGES, FileType, SceneList, list_scenes
+from infocons_dist.files.scenes import CONTAINERS, IMAGES, FileType, SceneList, list_scenes
 from infocons_dist.finder import FinderArguments, check_count, read_arguments, scenes_for
 from infocons_dist.report.text import counted
 from infocons_dist.search.family import Space
@@ -70,7 +72,7 @@ def _check_crop(crop: Box, paths: Sequence[str]) -> None:
         return
     if len(paths) > 1:
         raise InputError(f"--crop cuts a template out of one image, but --model names {len(paths):,} files")
-    if is_saved(paths[0]):
+    if _is_saved(paths[0]):
         raise InputError(f"{paths[0]}: --crop cuts a template out of an image, and this is a saved finder")
     if (family := family_for_file(paths[0])) is not DEFAULT_FAMILY:
         raise InputError(f"{paths[0]}: --crop cuts a template out of an image, and this is a {family.kind} model")
@@ -98,11 +100,19 @@ def _misplaced(option: str, kind: str) -> InputError:
 
 
 def list_files(sources: Sequence[str], purpose: str, types: Sequence[FileType] = (IMAGES,)) -> list[str]:
-    return _announced(list_scenes(sources, types), purpose)
+    """The files in `sources`. Unless they are for models, each container gives the names of its scenes."""
+    if purpose == "models":
+        return _announced(list_scenes(sources, types), purpose)
+    return expanded(_announced(list_scenes(sources, (*types, CONTAINERS)), purpose))
 
 
 def list_scenes_for(space: Space, sources: Sequence[str]) -> list[SceneRef]:
-    return distinct(_announced(scenes_for(space, sources), "scenes"))
+    return distinct(expanded(list_files_for(space, sources)))
+
+
+def list_files_for(space: Space, sources: Sequence[str]) -> list[Any]:
+    """The scenes and containers in `sources`."""
+    return _announced(scenes_for(space, sources), "scenes")
 
 
 def _announced(listed: SceneList, purpose: str) -> list[Any]:
@@ -111,8 +121,12 @@ def _announced(listed: SceneList, purpose: str) -> list[Any]:
     return listed.scenes
 
 
+def _is_saved(path: str) -> bool:
+    return not split_name(path) and is_saved(path)
+
+
 def _saved_among(paths: Sequence[str]) -> FinderArguments | None:
-    saved = next(filter(is_saved, paths), None)
+    saved = next(filter(_is_saved, paths), None)
     if saved and len(paths) > 1:
         raise InputError(f"{saved}: a saved finder must be the only --model")
     return read_arguments(saved) if saved else None

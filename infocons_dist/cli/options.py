@@ -21,8 +21,8 @@ Scenes = Annotated[
     list[str],
     Argument(
         metavar="SCENE",
-        help="Images, feature files, folders, globs, CSV or Parquet lists; local, s3:// or gs://. "
-        "With several cameras, give one for each.",
+        help="Images, videos, zip, tar or Parquet files of images, feature files, folders, globs or lists; "
+        "local, s3:// or gs://. With several cameras, give one for each.",
     ),
 ]
 MODELS = Option(

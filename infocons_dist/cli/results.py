@@ -1,100 +1,140 @@
 """What `infocons find` shows of each scene: lines of JSON or rows of a table, and overlays."""
 
+import heapq
 import logging
 import posixpath
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from infocons_dist.cli.near_misses import MAX_SCENES_IN_RUN
 from infocons_dist.cli.terminal import number, print_json, print_table
+from infocons_dist.distributed.feed import Feed
+from infocons_dist.errors import InputError
 from infocons_dist.files.dataset import Outcome, Row, as_text, read_rows, rows_of
+from infocons_dist.files.member_refs import MemberScene
 from infocons_dist.files.outputs import write_new
+from infocons_dist.files.planning import Agenda
 from infocons_dist.files.scene_refs import SceneRef
+from infocons_dist.files.tally import Tally
 from infocons_dist.report.bop import bop_csv, image_ids
-from infocons_dist.report.overlay import Mark, Overlays
+from infocons_dist.report.overlay import Mark
+from infocons_dist.report.overlay_folder import OverlayFolder, overlay_file
 
 if TYPE_CHECKING:
+    from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.finder import Finder
 
 log = logging.getLogger(__name__)
 
 MAX_ROWS_BESIDE_A_DATASET = 50
+_REDRAWN_AT_ONCE = 50_000
 _FORMS = {"significance": ".1f", "score": ".3f", "x": ".2f", "y": ".2f", "rotation": "z.2f", "skew": "z.2f"}
 
 
 class Results:
-    def __init__(
-        self,
-        finder: "Finder",
-        scenes: Mapping[str, SceneRef],  # by their names in the results
-        out: str | None,
-        as_json: bool,
-        draw: str | None,
-        bop: str | None,
-    ):
-        self._finder, self._out, self._as_json, self._bop = finder, out, as_json, bop
-        self._scenes = scenes
-        self._bop_ids = image_ids({name: scene.name for name, scene in scenes.items()}) if bop else {}
-        self._overlays = None if draw is None else Overlays(draw, finder, scenes.values())
-        self._rows: list[Row] = []
-        self._statuses: dict[str, str] = {}  # of the scenes that this run searched
+    """With a dataset, it keeps no more of a scene than a hash of its name."""
 
-    def close(self) -> None:
-        if self._overlays:
-            self._overlays.close()
+    def __init__(
+        self, finder: "Finder", agenda: Agenda, out: str | None, as_json: bool, draw: str | None, bop: str | None
+    ):
+        self._finder, self._agenda, self._out, self._as_json, self._bop = finder, agenda, out, as_json, bop
+        self._bop_ids = image_ids(agenda.locations()) if bop else {}
+        self._overlays = None if draw is None else OverlayFolder(draw, agenda.given.values())
+        self.draw = None if draw is None else overlay_file  # what workers draw with
+        self._rows: list[Row] = []
+        self._empty: list[Row] = []  # of the first scenes in which this run found nothing
+        self._searched = Tally()
 
     def add(self, outcome: Outcome) -> None:
         rows = rows_of(outcome, self._finder.pose_fields)
         if outcome.error:
             log.error("%s", outcome.error if outcome.scene in outcome.error else f"{outcome.scene}: {outcome.error}")
-        self._statuses[rows[0]["scene"]] = rows[0]["status"]
-        if not self._out and (self._bop or not self._as_json):
+        self._searched.add(rows[0]["scene"])
+        if rows[0]["status"] == "none" and len(self._empty) < MAX_SCENES_IN_RUN:
+            self._empty += rows
+        if not self._out and rows[0]["status"] == "match" and (self._bop or not self._as_json):
             self._rows += rows
-        self._show(rows, draw=True)
+        for row in rows if self._as_json else ():
+            print_json(row)
+        if outcome.overlay is not None:
+            self._write_overlay(rows[0], outcome.overlay)
 
     def without_matches(self) -> list[SceneRef]:
-        """The scenes in which this run found nothing, in the order given."""
-        return [scene for name, scene in self._scenes.items() if self._statuses.get(name) == "none"]
+        """The first scenes in which this run found nothing, in the order given."""
+        return [scene for span in self._agenda.narrowed(self._empty).spans() for scene in span]
 
-    def finish(self, earlier: Mapping[str, str]) -> None:
+    def finish(self, skipped: int, cluster_for: Callable[[Feed], "Cluster"]) -> None:
         """Shows the scenes that a resumed run skipped, then prints the table and writes the BOP file."""
-        if self._out and earlier and (self._as_json or self._overlays):
-            for name, rows in groupby(read_rows(self._out), key=lambda row: row["scene"]):
-                if name in earlier:
-                    self._show(list(rows), draw=not (self._overlays and self._overlays.has(self._scenes[name])))
-        if self._overlays:
-            self._overlays.finish()
+        for rows in self._earlier() if skipped and self._as_json else ():
+            for row in rows:
+                print_json(row)
+        undrawn = filter(self._lacks_overlay, self._earlier() if skipped and self._overlays else ())
+        while some := {rows[0]["scene"]: _drawing(rows) for rows in islice(undrawn, _REDRAWN_AT_ONCE)}:
+            self._redraw(some, cluster_for)
         if not self._as_json:
-            self._print_table({**earlier, **self._statuses})
+            self._print_table()
         if self._bop:
             labels = list(map(as_text, self._finder.labels))
             content = bop_csv(read_rows(self._out) if self._out else self._rows, self._bop_ids, labels)
             log.info("BOP results: %s", write_new(Path(self._bop), content))
 
-    def _show(self, rows: Sequence[Row], draw: bool) -> None:
-        for row in rows if self._as_json else ():
-            print_json(row)
-        if self._overlays and draw and rows[0]["status"] != "error":
-            matches = [row for row in rows if row["status"] == "match"]
-            marks = [Mark(row["label"], row["matrix"], row["significance"], row["homography"]) for row in matches]
-            scene = self._scenes[rows[0]["scene"]]
-            self._overlays.add(scene, marks, scene.camera)
+    def _earlier(self) -> Iterator[list[Row]]:
+        """The rows of each scene that was given, and that an earlier run searched."""
+        for name, group in groupby(read_rows(self._out) if self._out else (), key=lambda row: row["scene"]):
+            if name not in self._searched and self._agenda.holder_of((rows := list(group))[0]):
+                yield rows
 
-    def _print_table(self, statuses: Mapping[str, str]) -> None:
+    def _lacks_overlay(self, rows: Sequence[Row]) -> bool:
+        holder = self._agenda.holder_of(rows[0])
+        assert self._overlays and holder
+        return rows[0]["status"] != "error" and not self._overlays.has(holder, rows[0]["member"])
+
+    def _redraw(self, drawings: dict[str, tuple[Row, list[Mark]]], cluster_for: Callable[[Feed], "Cluster"]) -> None:
+        agenda = self._agenda.narrowed([row for row, _ in drawings.values()])
+        names = {file: name for name, file in agenda.given.items() if isinstance(file, SceneRef)}
+
+        def drawing_of(scene: SceneRef) -> tuple[Row, list[Mark]]:
+            return drawings[scene.name if isinstance(scene, MemberScene) else names[scene]]
+
+        def write(scene: SceneRef, overlay: bytes | InputError) -> None:
+            self._write_overlay(drawing_of(scene)[0], overlay)
+
+        with cluster_for(scenes := Feed(agenda.spans(), len(drawings))) as cluster:
+            cluster.draw_each(self._finder, scenes, lambda scene: drawing_of(scene)[1], overlay_file, write)
+
+    def _write_overlay(self, row: Row, overlay: bytes | InputError) -> None:
+        if isinstance(overlay, InputError):
+            raise overlay
+        holder = self._agenda.holder_of(row)
+        assert self._overlays and holder
+        self._overlays.write(holder, row["member"], overlay)
+
+    def _print_table(self) -> None:
         fields = self._finder.pose_fields
-        columns = ["scene", "rank", "label", "significance", "score", *fields, *(f"{name}_sd" for name in fields)]
         most = MAX_ROWS_BESIDE_A_DATASET if self._out else len(self._rows)
-        with_matches = (name for name in self._scenes if statuses.get(name) == "match")
-        order = {name: place for place, name in enumerate(islice(with_matches, most + 1))}
-        rows = read_rows(self._out, [*columns, "symmetry_order"], order.keys()) if self._out else self._rows
-        shown = sorted(
-            (row for row in rows if row["scene"] in order), key=lambda row: (order[row["scene"]], row["rank"])
-        )
+        rows = self._first_rows(self._out, most + 1) if self._out else self._rows
+        shown = sorted(rows, key=lambda row: (self._agenda.order_of(row), row["rank"]))
         if shown:
             print_matches(shown[:most], fields)
         if len(shown) > most:
             log.info("The table ends after %d matches; the dataset holds all.", most)
+
+    def _first_rows(self, out: str, scenes: int) -> Iterable[Row]:
+        """The dataset's rows for the first scenes with matches, in the order given."""
+        best = (row for row in read_rows(out, ["scene", "member", "rank"]) if row["rank"] == 1)
+        first = heapq.nsmallest(scenes, filter(self._agenda.holder_of, best), key=self._agenda.order_of)
+        fields = self._finder.pose_fields
+        shown = ["label", "significance", "score", "symmetry_order", *fields, *(f"{name}_sd" for name in fields)]
+        return read_rows(out, ["scene", "member", "rank", *shown], {row["scene"] for row in first})
+
+
+def _drawing(rows: Sequence[Row]) -> tuple[Row, list[Mark]]:
+    """What is needed of a scene's rows to draw it: which scene it is, and its marks."""
+    matches = [row for row in rows if row["status"] == "match"]
+    marks = [Mark(row["label"], row["matrix"], row["significance"], row["homography"]) for row in matches]
+    return {name: rows[0][name] for name in ("scene", "member")}, marks
 
 
 def print_matches(rows: Sequence[Row], pose_fields: Sequence[str]) -> None:

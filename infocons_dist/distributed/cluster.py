@@ -10,8 +10,18 @@ from typing import TYPE_CHECKING, Any, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from infocons_dist.distributed.feed import Feed
 from infocons_dist.distributed.runtime.jobs import ClusterError, FinderLike, Job
-from infocons_dist.distributed.sweep import OnScene, Summary, Sweep, outcome_of, scene_by_scene, scene_job
+from infocons_dist.distributed.sweep import (
+    Draw,
+    OnScene,
+    Summary,
+    Sweep,
+    draw_on_workers,
+    outcome_of,
+    overlay_of,
+    search_on_workers,
+)
 from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location
 from infocons_dist.files.scene_refs import SceneRef, opened, query_for
@@ -102,7 +112,8 @@ class Cluster:
     ) -> Summary:
         """Searches many scenes, and returns the counts.
 
-        `scenes` are paths or URIs, or one folder, glob or scene list. Several views of one scene are a tuple.
+        `scenes` are paths or URIs, or one folder, glob or scene list. A video, TIFF stack, archive or Parquet file
+        of images stands for the scenes in it. Several views of one scene are a tuple.
 
         Results stream into the dataset in `out`. Scenes that it holds already are skipped; those that failed are
         tried again if `retry_failed`. `on_scene` is called with each scene's `Outcome` as it finishes. `progress`
@@ -159,13 +170,30 @@ class Cluster:
         """What `find` returns, for a caller that holds a `Query`."""
         return self._search(finder, query, scene, set())
 
-    def search_each(self, finder: FinderLike, query: Query, scenes: Sequence[SceneRef], on_scene: OnScene) -> None:
+    def search_each(
+        self, finder: FinderLike, query: Query, scenes: Feed, on_scene: OnScene, draw: Draw | None = None
+    ) -> None:
         """Searches the scenes, and reports each one's outcome. `Sweep.run` takes it."""
-        if self.coordinator and len(scenes) >= self.workers:
-            scene_by_scene(self.coordinator, scene_job(finder, query), scenes, on_scene)
+        if self.coordinator and not scenes.has_fewer_than(self.workers):
+            search_on_workers(self.coordinator, finder, query, scenes, on_scene, draw)
             return
-        for scene in scenes:
-            on_scene(outcome_of(finder, scene, partial(self._search, finder, query)))
+        for scene in (scene for span in scenes for scene in span):
+            on_scene(outcome_of(finder, query, scene, partial(self._search, finder), draw))
+
+    def draw_each(
+        self,
+        finder: FinderLike,
+        scenes: Feed,
+        marks_of: Callable[[SceneRef], Sequence[Any]],
+        draw: Draw,
+        on_overlay: Callable[[SceneRef, bytes | InputError], object],
+    ) -> None:
+        """Draws scenes that were searched earlier, and reports each one's picture."""
+        if self.coordinator:
+            draw_on_workers(self.coordinator, finder, scenes, marks_of, draw, on_overlay)
+            return
+        for scene in (scene for span in scenes for scene in span):
+            on_overlay(scene, overlay_of(finder, scene, marks_of(scene), draw))
 
     def _search(self, finder: FinderLike, query: Query, scene: Any, vector_widths: set[int]) -> list[Match]:
         def unwrap(reply: tuple[int, Any]) -> Any:

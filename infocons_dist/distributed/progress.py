@@ -12,9 +12,10 @@ SECONDS_BETWEEN_LINES = 30.0
 _SECONDS_BETWEEN_FRAMES = 0.2
 
 Advance = Callable[[], None]  # counts one scene
+Total = Callable[[], int | None]  # the number of scenes; None while containers are still being listed
 
 
-def showing_progress(total: int) -> AbstractContextManager[Advance]:
+def showing_progress(total: Total) -> AbstractContextManager[Advance]:
     from rich.console import Console
 
     if Console().is_jupyter:
@@ -34,19 +35,23 @@ class _Counter:
             self._show(self.done)
 
 
-@contextmanager
-def _in_log(total: int) -> Iterator[Advance]:
-    yield _Counter(lambda done: log.info("%d of %d scenes", done, total), SECONDS_BETWEEN_LINES).advance
+def _words(done: int, total: int | None) -> str:
+    return f"{done:,} scenes" if total is None else f"{done:,} of {total:,} scenes"
 
 
 @contextmanager
-def _in_notebook(total: int) -> Iterator[Advance]:
+def _in_log(total: Total) -> Iterator[Advance]:
+    yield _Counter(lambda done: log.info("%s", _words(done, total())), SECONDS_BETWEEN_LINES).advance
+
+
+@contextmanager
+def _in_notebook(total: Total) -> Iterator[Advance]:
     """Shows the bar as plain HTML, since Rich's bar would need ipywidgets."""
     from IPython.display import display
 
     def frame(done: int) -> dict[str, str]:
-        words = f"{done:,} of {total:,} scenes"
-        return {"text/plain": words, "text/html": f'<progress value="{done}" max="{total}"></progress> {words}'}
+        words, share = _words(done, total()), f' value="{done}" max="{total()}"' if total() else ""
+        return {"text/plain": words, "text/html": f"<progress{share}></progress> {words}"}
 
     output = display(frame(0), raw=True, display_id=True)
     counter = _Counter(lambda done: output and output.update(frame(done), raw=True), _SECONDS_BETWEEN_FRAMES)
@@ -56,7 +61,7 @@ def _in_notebook(total: int) -> Iterator[Advance]:
 
 
 @contextmanager
-def _on_terminal(total: int) -> Iterator[Advance]:
+def _on_terminal(total: Total) -> Iterator[Advance]:
     from rich import progress
     from rich.console import Console
 
@@ -66,5 +71,5 @@ def _on_terminal(total: int) -> Iterator[Advance]:
     with progress.Progress(
         *columns, *times, console=console, transient=True, redirect_stdout=sys.stdout.isatty()
     ) as bar:
-        task = bar.add_task("", total=total)
-        yield lambda: bar.advance(task)
+        task = bar.add_task("", total=total())
+        yield lambda: bar.update(task, total=total(), advance=1)

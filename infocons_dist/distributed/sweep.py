@@ -2,19 +2,22 @@
 
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self
+from itertools import count
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
+from infocons_dist.distributed.feed import Feed
 from infocons_dist.distributed.progress import showing_progress
 from infocons_dist.distributed.runtime.jobs import ClusterError, Crash, FinderLike, Job, own_version
 from infocons_dist.errors import InputError
+from infocons_dist.files.containers.reading import close_containers
 from infocons_dist.files.dataset import Outcome, Row, match_columns, rows_of
 from infocons_dist.files.locations import Location
-from infocons_dist.files.resuming import plan
-from infocons_dist.files.scene_refs import SceneRef, Source, distinct, query_for, stamps_of
+from infocons_dist.files.planning import planned
+from infocons_dist.files.scene_refs import SceneRef, Source, distinct, query_for
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
 from infocons_dist.stopping import Unfinished, check_signals, stopping_on_signals
@@ -25,9 +28,11 @@ if TYPE_CHECKING:
 
 OnScene = Callable[[Outcome], object]
 # Searches the scenes, and reports each one's outcome.
-Search = Callable[[FinderLike, Query, Sequence[SceneRef], OnScene], None]
-# Searches a scene, and adds to the set the vector width of each other process that took part.
-Find = Callable[[SceneRef, set[int]], Sequence[Match]]
+Search = Callable[[FinderLike, Query, Feed, OnScene], None]
+# Searches a scene, opened, for a query. It adds to the set the vector width of each other process that took part.
+Find = Callable[[Query, Any, set[int]], Sequence[Match]]
+# The file of a picture: from the finder, the opened scene, its matches and its camera.
+Draw = Callable[[Any, Any, Sequence[Any], Any], bytes]
 
 WORKER_PATIENCE = 3.0  # the driver waits out a longer outage, so that no worker seems to hang
 
@@ -58,7 +63,7 @@ class Sweep:
         retry_failed: bool,
     ) -> None:
         self._finder, self._query, self._out, self._retry_failed = finder, query, out, retry_failed
-        self._given = distinct(finder.scenes_in(scenes) if isinstance(scenes, str | os.PathLike) else scenes)
+        self._given = distinct(finder.files_in(scenes) if isinstance(scenes, str | os.PathLike) else scenes)
         self._run: Run | None = None
 
     def __enter__(self) -> Self:
@@ -69,10 +74,11 @@ class Sweep:
 
                 settings = self._finder.description | self._query.description
                 self._run = stack.enter_context(Run(self._out, settings, match_columns(self._finder.pose_fields)))
-            planned = self._run.resume(self._given, self._retry_failed) if self._run else plan(self._given)
-            self.scenes, self.earlier = planned.scenes, planned.done  # both by the names in the dataset
-            self.to_do = [scene for name, scene in self.scenes.items() if name not in self.earlier]
-            self.summary = Summary(skipped=len(self.earlier), failed_before=[*self.earlier.values()].count("error"))
+            stack.callback(close_containers)
+            self.agenda = self._run.resume(self._given, self._retry_failed) if self._run else planned(self._given)[0]
+            self.to_do = Feed(self.agenda.spans(), self.agenda.count_to_do())
+            skipped, failed = self.agenda.counts_done()
+            self.summary = Summary(skipped=skipped, failed_before=failed)
             self._open = stack.pop_all()
         return self
 
@@ -83,7 +89,8 @@ class Sweep:
         """The counts after searching the scenes to do. The dataset is closed on the way out, whatever happens."""
         try:
             with self._open as stack:
-                advance = stack.enter_context(showing_progress(len(self.to_do))) if progress and self.to_do else None
+                is_shown = progress and not self.to_do.has_fewer_than(1)
+                advance = stack.enter_context(showing_progress(lambda: self.to_do.total)) if is_shown else None
                 search(self._finder, self._query, self.to_do, partial(self._record, on_scene, advance))
         except Unfinished as error:
             raise self.unfinished(str(error)) from None
@@ -106,19 +113,36 @@ class Sweep:
         check_signals()
 
 
-def outcome_of(finder: FinderLike, scene: SceneRef, find: Find, patience: float | None = None) -> Outcome:
+def outcome_of(
+    finder: FinderLike, query: Query, scene: SceneRef, find: Find, draw: Draw | None, patience: float | None = None
+) -> Outcome:
     """The matches that `find` returns, or its error as one line, so that a sweep can go on with other scenes."""
     began, widths = time.perf_counter(), {finder.vector_width}
     matches: Sequence[Match] = ()
     cause = None
     try:
         scene = scene.loaded(patience)
-        matches = find(scene, widths)
+        matches = find(query_for(scene, query), content := scene.open(), widths)
     except (ClusterError, Unfinished):
         raise
     except Exception as error:
         cause = cause_of(error)
-    return Outcome(scene.name, matches, cause, time.perf_counter() - began, _origin(scene.source, widths))
+    outcome = Outcome(scene.name, matches, cause, time.perf_counter() - began, _origin(scene.source, widths))
+    if draw is None or cause is not None:
+        return outcome
+    return replace(outcome, overlay=overlay_of(finder, scene, matches, draw, content))
+
+
+def overlay_of(
+    finder: FinderLike, scene: SceneRef, marks: Sequence[Any], draw: Draw, content: Any = None
+) -> bytes | InputError:
+    """The scene's picture, or why there is none. That must not cost the scene its results."""
+    try:
+        return draw(finder, scene.open() if content is None else content, marks, scene.camera)
+    except Unfinished:
+        raise
+    except Exception as error:
+        return InputError(f"the overlay of {scene.name} cannot be drawn: {cause_of(error)}")
 
 
 def cause_of(error: Exception) -> str:
@@ -133,50 +157,107 @@ def _origin(source: Source, vector_widths: Iterable[int]) -> Row:
     return source._asdict() | {"version": own_version(), "vector_width": widths or None}
 
 
-def scene_by_scene(coordinator: "Coordinator", job: Job, scenes: Sequence[SceneRef], on_scene: OnScene) -> None:
-    """Searches each scene on one worker, which reads and decodes it.
+def search_on_workers(
+    coordinator: "Coordinator", finder: FinderLike, query: Query, scenes: Feed, on_scene: OnScene, draw: Draw | None
+) -> None:
+    """Searches each scene on one worker, which reads and decodes it."""
+
+    def take(scene: SceneRef, result: Outcome | Crash) -> None:
+        if isinstance(result, Crash):
+            result = Outcome(
+                scene.name, error=f"{scene.name}: it {result.message}", origin=_origin(scene.listed_source, ())
+            )
+        on_scene(result)
+
+    _scene_by_scene(coordinator, Job(_searcher, finder, (query, draw)), scenes, take)
+
+
+def draw_on_workers(
+    coordinator: "Coordinator",
+    finder: FinderLike,
+    scenes: Feed,
+    marks_of: Callable[[SceneRef], Sequence[Any]],
+    draw: Draw,
+    on_overlay: Callable[[SceneRef, bytes | InputError], object],
+) -> None:
+    """Draws each scene on one worker, with marks that are known already."""
+
+    def take(scene: SceneRef, result: bytes | InputError | Crash) -> None:
+        on_overlay(scene, InputError(f"drawing {scene.name} {result.message}") if isinstance(result, Crash) else result)
+
+    _scene_by_scene(coordinator, Job(_drawer, finder, (draw,)), scenes, take, marks_of)
+
+
+class _Item(NamedTuple):
+    scene: SceneRef
+    marks: Sequence[Any]
+
+    @property
+    def nbytes(self) -> int:
+        return self.scene.nbytes
+
+
+def _scene_by_scene(
+    coordinator: "Coordinator",
+    job: Job,
+    spans: Iterable[Sequence[SceneRef]],
+    on_result: Callable[[SceneRef, Any], None],
+    marks_of: Callable[[SceneRef], Sequence[Any]] = lambda _: (),
+) -> None:
+    """Has a worker do each scene. Only those that are queued or in flight are kept.
 
     What a worker could not read, the driver sends at the end. Once a worker lacks a local file of the driver's, the
     driver sends the bytes of every further one at once.
     """
-    unread: list[SceneRef] = []
-    lacks_files = False
+    queued: dict[int, SceneRef] = {}
+    unread: dict[int, SceneRef] = {}
+    indices, lacks_files = count(), False
 
-    def take(some: Sequence[SceneRef], index: int, result: Outcome | Crash | Unfinished | None) -> None:
+    def more() -> Iterator[tuple[int, bool]]:
+        for span in spans:
+            queued.update((next(indices), scene) for scene in span)
+            yield len(span), span[0].is_read_in_order and not lacks_files
+
+    def item_at(index: int) -> _Item:
+        return _Item(queued[index].for_worker(lacks_files), marks_of(queued[index]))
+
+    def take(index: int, result: Any) -> None:
         nonlocal lacks_files
-        scene = some[index]
-        if isinstance(result, Outcome):
-            on_scene(result)
-        elif isinstance(result, Crash):
-            origin = _origin(Source(scene.path, stamps_of([scene])[0], None), ())
-            on_scene(Outcome(scene.name, error=f"{scene.name}: it {result.message}", origin=origin))
+        scene = queued.pop(index)
+        if not (result is None or isinstance(result, Unfinished)):
+            on_result(scene, result)
+            return
+        unread[index] = scene
+        if result is None:
+            lacks_files = True
         else:
-            unread.append(scene)
-            if result is None:
-                lacks_files = True
-            else:
-                scene.loaded()  # no further scene is handed out until the store is back
+            scene.loaded()  # no further scene is handed out until the store is back
 
-    coordinator.map(job, len(scenes), lambda k: scenes[k].for_worker(lacks_files), partial(take, scenes), first_batch=1)
-    coordinator.map(job, len(unread), lambda k: unread[k].loaded(), partial(take, unread), first_batch=1)
-
-
-def scene_job(finder: FinderLike, query: Query) -> Job:
-    """The job whose items are scenes.
-
-    A result is an `Outcome`; None if the worker lacks that local file; or `Unfinished` if its store fails.
-    """
-    return Job(_scene_searcher, finder, (query, WORKER_PATIENCE))
+    coordinator.map(job, 0, item_at, take, first_batch=1, more=more())
+    rest = [unread[index] for index in sorted(unread)]
+    coordinator.map(
+        job, len(rest), lambda k: _Item(rest[k].loaded(), marks_of(rest[k])), lambda k, one: on_result(rest[k], one), 1
+    )
 
 
-def _scene_searcher(finder: FinderLike, query: Query, patience: float) -> Callable[[SceneRef], Any]:
-    def find(scene: SceneRef, _: set[int]) -> list[Match]:
-        return solve_here(finder.problem(finder.read(scene.open()), query_for(scene, query)), threads=1)
+def _searcher(finder: FinderLike, query: Query, draw: Draw | None) -> Callable[[_Item], Any]:
+    def find(query: Query, scene: Any, _: set[int]) -> list[Match]:
+        return solve_here(finder.problem(finder.read(scene), query), threads=1)
 
-    def search(scene: SceneRef) -> Outcome | Unfinished | None:
+    return _if_readable(lambda item: outcome_of(finder, query, item.scene, find, draw, WORKER_PATIENCE))
+
+
+def _drawer(finder: FinderLike, draw: Draw) -> Callable[[_Item], Any]:
+    return _if_readable(lambda item: overlay_of(finder, item.scene.loaded(WORKER_PATIENCE), item.marks, draw))
+
+
+def _if_readable(work: Callable[[_Item], Any]) -> Callable[[_Item], Any]:
+    """The same work, which returns None if this worker lacks the local file, and `Unfinished` if its store fails."""
+
+    def run(item: _Item) -> Any:
         try:
-            return outcome_of(finder, scene, find, patience) if scene.is_readable_here else None
+            return work(item) if item.scene.is_readable_here else None
         except Unfinished as error:
             return error
 
-    return search
+    return run

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from infocons_dist.arrays import Doubles
@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 2000
 _BOX = ("left", "top", "right", "bottom")
 _OUTCOME = {"scene": "string", "status": "string", "error": "string", "rank": "int32"}
 _SINCE_FORMAT_2 = {"homography": "list", "visible": "double", "misfit": "double"} | dict.fromkeys(
-    ("version", "vector_width", "path", "stamp", "digest"), "string"
+    ("version", "vector_width", "path", "stamp", "digest", "member"), "string"
 )
 
 
@@ -36,6 +36,7 @@ class Outcome:
     error: str | None = None
     seconds: float | None = None
     origin: Row | None = None  # the columns that say which file was searched, and by what
+    overlay: bytes | InputError | None = field(default=None, repr=False)  # a picture's file, if one was asked for
 
 
 def columns_of(answer: dict[str, str]) -> dict[str, str]:
@@ -79,6 +80,11 @@ def ranked_rows(scene: str, answers: Sequence[Row], error: str | None, seconds: 
     return [shared | {"rank": rank} | answer for rank, answer in enumerate(answers, 1)] or [shared]
 
 
+def container_of(row: Row) -> str:
+    """The name of the container that a row with a `member` is of."""
+    return str(row["scene"].removesuffix(f"#{row['member']}") if row["member"] else row["scene"])
+
+
 def as_text(name: str) -> str:
     """The name as valid UTF-8, which Parquet needs. A file name's stray bytes become escapes."""
     return name if name.isascii() else name.encode(errors="backslashreplace").decode()
@@ -119,6 +125,12 @@ def read_rows(out: Location, columns: Sequence[str] | None = None, scenes: Set[s
         for batch in table.to_batches(_ROWS_AT_ONCE):
             if scenes is None or not scenes.isdisjoint(batch["scene"].to_pylist()):  # making dicts takes the time
                 yield from (row for row in batch.to_pylist() if scenes is None or row["scene"] in scenes)
+
+
+def is_part(file: str) -> bool:
+    """Whether the file has the place and the name of a part of some dataset."""
+    folder, _, name = file.rpartition("/")
+    return folder.rpartition("/")[2] == PARTS and _PART.fullmatch(name) is not None
 
 
 def list_parts(store: Store) -> list[str]:

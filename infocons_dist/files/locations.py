@@ -9,12 +9,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from pathlib import Path, PureWindowsPath
+from typing import TYPE_CHECKING, Any, NamedTuple
 from urllib.parse import parse_qsl, urlencode
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.outages import is_of_one_file, patiently
+from infocons_dist.stopping import Unfinished
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileInfo, FileSystem
@@ -24,7 +25,7 @@ Location = str | os.PathLike[str]
 SCHEMES = ("s3", "gs")
 _ANONYMOUS = "anonymous@"
 _WORTH_A_LISTING = 100  # files in one folder
-_REQUESTS_AT_ONCE = 16
+REQUESTS_AT_ONCE = 16
 # Keys are literal, as in `aws s3 cp`: only a final ?name=value holds PyArrow's options.
 _URI = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://(.*?)(\?\w+=.*)?", re.DOTALL)
 
@@ -54,7 +55,7 @@ class SentFile:
     name: str  # as the user gave it, for messages
     path: str  # absolute, since a worker has another current directory
     stamp: str | None = None  # tells it from a later version, and from another node's file
-    content: bytes | InputError | None = None  # its bytes, or why they could not be read; None until then
+    content: Any = None  # its bytes, a frame's pixels, or the InputError of reading it; None until then
     target: str | None = None  # where `path` led through links, on the machine that named it
 
     def __fspath__(self) -> str:
@@ -117,8 +118,26 @@ def read_bytes(location: Location, patience: float | None = None) -> bytes:
     if isinstance(location, SentFile) and location.content is not None:
         if isinstance(location.content, InputError):
             raise location.content
+        if not isinstance(location.content, bytes):
+            raise InputError(f"{location}: it is a picture inside a file, and not a file")
         return location.content
     return patiently(partial(_read, location), bucket_of(location), patience)
+
+
+def read_scene_file(location: Location, patience: float | None = None) -> bytes:
+    with store_faults_as_unfinished(location):
+        return read_bytes(location, patience)
+
+
+@contextmanager
+def store_faults_as_unfinished(location: Location) -> Iterator[None]:
+    """Raises `Unfinished` for a fault of the store, which says nothing about this file and is no scene's error."""
+    try:
+        yield
+    except InputError as error:
+        if is_remote(location) and not is_of_one_file(error):
+            raise Unfinished(error) from None
+        raise
 
 
 def _read(location: Location) -> bytes:
@@ -153,7 +172,7 @@ def remote_statuses(uris: Sequence[str], patience: float | None = None) -> dict[
 
     if len(groups) == 1:
         return ask(groups[0])
-    with ThreadPoolExecutor(_REQUESTS_AT_ONCE) as pool:
+    with ThreadPoolExecutor(REQUESTS_AT_ONCE) as pool:
         return {name: status for some in pool.map(ask, groups) for name, status in some.items()}
 
 
@@ -195,6 +214,17 @@ def inside(folder: str, relative: str) -> str:
 
 def beside(file: str, relative: str) -> str:
     return inside(file, f"../{relative}")
+
+
+def listed_path(table: str, name: str) -> str:
+    """Where a name in the file `table` leads. A relative one starts at that file's folder."""
+    if is_remote(name):
+        return str(parse_uri(name))
+    if name.startswith("/") or (":" in name and PureWindowsPath(name).drive):
+        return name
+    uri = parse_uri(table)
+    path = posixpath.normpath(posixpath.join(posixpath.dirname(uri.path if uri else table), name.replace("\\", "/")))
+    return str(uri._replace(path=path)) if uri else path
 
 
 def kind_of(location: str) -> str:

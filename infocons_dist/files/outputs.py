@@ -4,6 +4,7 @@ Only `write_whole` takes the place of a file that is there.
 """
 
 import os
+import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -12,6 +13,13 @@ from pathlib import Path
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location, is_remote, named_errors
+
+OVERLAY_MARK = ".found"  # a.png is drawn as a.png.found.jpg
+_OVERLAY = re.compile(rf"[^/]\.[^./]+{re.escape(OVERLAY_MARK)}(-\d+)?\.(jpg|png)$")
+
+
+def is_overlay(file: str) -> bool:
+    return OVERLAY_MARK in file and _OVERLAY.search(file) is not None
 
 
 def make_folder(folder: Location) -> Path:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.images import pixels_of
+from infocons_dist.files.decoding import pixels_of
 
 
 def as_array(image: ArrayLike | Image.Image) -> NDArray[Any]:

@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 from infocons_dist.files.dataset import Row
 from infocons_dist.files.locations import is_remote
-from infocons_dist.files.scene_refs import SceneRef, Source, Stamp, scene_ref, stamps_of
+from infocons_dist.files.scene_refs import SceneRef, Source, scene_ref, stamps_of
+from infocons_dist.files.stamps import Stamp
 
 Stamped = Mapping[int, tuple[SceneRef, Stamp | None]]  # scenes by their index, with their present stamps
 
@@ -110,7 +111,7 @@ def _pairs(
     for folder in (None, *folders[:-1]):  # first where it was, then where it is if it has moved with the dataset
         records, rest = rest, []
         for record in records:
-            path = record.source.path if folder is None else _moved(record.source.path, folder, folders[-1])
+            path = record.source.path if folder is None else moved_with_dataset(record.source.path, folder, folders[-1])
             index = by_identity.get(scene_ref(path).identity)
             if index is None or (folder and index not in free):
                 rest.append(record)
@@ -198,7 +199,7 @@ def _renamed(scenes: Stamped, gone: Sequence[Record]) -> dict[int, Record]:
     """For each scene a record whose file is gone, and had its size, its time of writing and its content."""
     alike: defaultdict[object, defaultdict[str | None, list[Record]]] = defaultdict(lambda: defaultdict(list))
     for record in gone:
-        path, stamp, digest = record.source
+        path, stamp, digest, _ = record.source
         alike[Source.sizes_and_times(stamp)][digest or posixpath.basename(path)].append(record)
     pairs = {}
     for index, (scene, stamp) in scenes.items():
@@ -233,7 +234,8 @@ def _name_after_move(record: Record, scene: SceneRef, taken: set[str]) -> str:
     return scene.path if scene.key in taken else scene.key
 
 
-def _moved(path: str, old_folder: str, new_folder: str) -> str:
+def moved_with_dataset(path: str, old_folder: str, new_folder: str) -> str:
+    """Where the file is if it has kept its place relative to the dataset."""
     if is_remote(path) or is_remote(old_folder) or is_remote(new_folder):
         return path
     return os.path.normpath(Path(new_folder, os.path.relpath(path, old_folder)))

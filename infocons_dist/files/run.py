@@ -20,10 +20,12 @@ from typing import Any, Self
 import pyarrow as pa
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.dataset import PARTS, Row, list_parts, schema_of
+from infocons_dist.files.dataset import PARTS, Row, container_of, list_parts, schema_of
 from infocons_dist.files.locations import Location
 from infocons_dist.files.lock import RENEW_SECONDS, lock
-from infocons_dist.files.resuming import Plan, Record, plan, sources_in_format_1
+from infocons_dist.files.planning import Agenda, planned
+from infocons_dist.files.resuming import Record, sources_in_format_1
+from infocons_dist.files.resuming_members import Held
 from infocons_dist.files.scene_refs import SceneRef, Source
 from infocons_dist.files.store import Store, parquet_of
 from infocons_dist.stopping import Unfinished, postponing_signals
@@ -36,6 +38,7 @@ _RECORD = "run.json"
 _TICK_SECONDS = 0.25
 _RELEASE_SECONDS = 5.0
 _LOOSE_ROWS = 500  # as dicts, rows take ten times the memory
+_ROWS_READ_AT_ONCE = 5000
 _MAX_BYTES = 32 << 20
 
 
@@ -83,23 +86,30 @@ class Run:
         elif self._failure and not issubclass(kind, Unfinished):
             log.warning("%s; the last scenes were not committed", self._failure)
 
-    def resume(self, scenes: Sequence[SceneRef], retry_failed: bool = False) -> Plan:
-        """The plan for these scenes, which are distinct files.
+    def resume(self, scenes: Sequence[SceneRef], retry_failed: bool = False) -> Agenda:
+        """The agenda for these scenes and containers, which are distinct.
 
         The rows of those to be searched again are dropped first, a part at a time. A crash then leaves those scenes to
         be done, and none twice.
         """
-        records = {part: self._records_in(part) for part in self._store.patiently(list_parts, self._store)}
-        _check_each_scene_once(records, self._store.location)
-        planned = plan(scenes, [record for some in records.values() for record in some], self._folders, retry_failed)
+        records, held = self._contents()
+        listed = [record for some in records.values() for record in some]
+        agenda, changes = planned(scenes, listed, held, self._folders, retry_failed)
         for part, some in records.items():
-            if any(record.name in planned.changes for record in some):
-                self._write(part, self._changed(part, planned.changes))
-        _warn(planned.replaced, "%s is not the file that was searched, so its rows are replaced")
-        _warn(planned.unproven, "0.1.0 recorded too little to show that %s is unchanged, so its rows are replaced")
-        if len(planned.done) < len(planned.scenes):
-            _warn(planned.unplaced, "0.1.0 recorded too little to know %s under a new name, so its rows are kept")
-        return planned
+            if part in changes.members.parts or any(record.name in changes.files.changes for record in some):
+                self._rewrite(part, changes.of)
+        agenda.held = self._contents()[1] if changes.members.parts else held
+        _warn(changes.files.replaced, "%s is not the file that was searched, so its rows are replaced")
+        _warn(
+            changes.files.unproven, "0.1.0 recorded too little to show that %s is unchanged, so its rows are replaced"
+        )
+        if replaced := +changes.members.replaced:
+            others = f" and {len(replaced) - 1:,} more have" if len(replaced) > 1 else " has"
+            message = "%s%s changed; scenes that differ or are gone lose their rows: %d"
+            log.warning(message, next(iter(replaced)), others, replaced.total())
+        if len(agenda.done) < len(agenda.given):
+            _warn(changes.files.unplaced, "0.1.0 recorded too little to know %s under a new name, so its rows are kept")
+        return agenda
 
     def add(self, rows: Sequence[Row]) -> None:
         """Adds all the rows of one scene to the next commit."""
@@ -114,17 +124,38 @@ class Run:
         self._closing.set()
         self._closed.wait()
 
-    def _records_in(self, part: str) -> list[Record]:
-        names = ["scene", "status", *Source._fields]
-        table = self._store.patiently(self._store.read_table, part, names)
-        rows = {row[0]: row for row in zip(*(table[name].to_pylist() for name in names), strict=True)}
-        return [Record(name, status, Source(path or name, *rest)) for name, status, path, *rest in rows.values()]
+    def _contents(self) -> tuple[dict[str, list[Record]], dict[str, Held]]:
+        """The records of files in each part, and what is held of each container."""
+        records: dict[str, list[Record]] = {}
+        held: dict[str, Held] = {}
+        for part in self._store.patiently(list_parts, self._store):
+            records[part] = []
+            for record in self._records_in(part):
+                if record.source.member is None:
+                    records[part].append(record)
+                else:
+                    name = container_of({"scene": record.name, "member": record.source.member})
+                    (held.get(name) or held.setdefault(name, Held(name))).add(part, record.status, record.source)
+        _check_each_scene_once(records, held, self._store.location)
+        return records, held
 
-    def _changed(self, part: str, changes: Mapping[str, Row | None]) -> pa.Table:
-        """The part's table with these new values for each scene's rows, or without them for None."""
+    def _records_in(self, part: str) -> Iterator[Record]:
+        columns, last = ["scene", "status", *Source._fields], None
+        for batch in self._store.patiently(self._store.read_table, part, columns).to_batches(_ROWS_READ_AT_ONCE):
+            for name, status, path, *rest in zip(*(batch[column].to_pylist() for column in columns), strict=True):
+                if name != last:  # a scene's rows stand together
+                    yield Record(last := name, status, Source(path or name, *rest))
+
+    def _rewrite(self, part: str, change: Callable[[Row], Row | None]) -> None:
+        table = self._store.patiently(self._store.read_table, part)
+        if not (changed := self._changed(table, change)).equals(table):
+            self._write(part, changed)
+
+    def _changed(self, table: pa.Table, change: Callable[[Row], Row | None]) -> pa.Table:
+        """The table with the new values that `change` gives for each row, or without the row for None."""
         batches = []
-        for batch in self._store.patiently(self._store.read_table, part).to_batches(_LOOSE_ROWS):
-            rows = [row | new for row in batch.to_pylist() if (new := changes.get(row["scene"], {})) is not None]
+        for batch in table.to_batches(_LOOSE_ROWS):
+            rows = [row | new for row in batch.to_pylist() if (new := change(row)) is not None]
             batches.append(pa.RecordBatch.from_pylist(rows, self._schema))
         return pa.Table.from_batches(batches, self._schema)
 
@@ -169,19 +200,22 @@ class Run:
         times = {f"{PARTS}/{file.base_name}": file.mtime_ns for file in store.patiently(store.files, PARTS)}
         try:
             for part in parts:
-                table = store.patiently(store.read_table, part, ["scene", "seconds", "version"])
-                if "version" not in table.column_names:
+                table = store.patiently(store.read_table, part)
+                if table.column_names != self._schema.names:
                     written = _time_if_original(times[part], times[parts[0]], table["seconds"].to_pylist())
-                    names = table["scene"].unique().to_pylist()
-                    sources = sources_in_format_1(names, began_in, self._folders[-1], written)
-                    changes = {name: one._asdict() | {"version": "0.1.0"} for name, one in sources.items()}
-                    self._with_lock(partial(store.draft, part, parquet_of(self._changed(part, changes))))
+                    self._with_lock(partial(store.draft, part, parquet_of(self._upgraded(table, began_in, written))))
             with postponing_signals():
                 for part in reversed(parts):
                     self._with_lock(partial(self._publish_if_drafted, part))
         finally:
             with suppress(InputError):  # a full disk needs the space
                 store.delete_drafts()
+
+    def _upgraded(self, table: pa.Table, began_in: str, written: int | None) -> pa.Table:
+        names = [] if "version" in table.column_names else table["scene"].unique().to_pylist()
+        sources = sources_in_format_1(names, began_in, self._folders[-1], written)
+        changes = {name: one._asdict() | {"version": "0.1.0"} for name, one in sources.items()}
+        return self._changed(table, lambda row: changes.get(row["scene"], {}))
 
     def _publish_if_drafted(self, part: str) -> None:
         if self._store.has_draft(part):
@@ -254,7 +288,9 @@ def _time_if_original(written: int, began: int, seconds: Sequence[float | None])
     return written if written - began >= 0.5e9 * max(filter(None, seconds), default=0) else None
 
 
-def _check_each_scene_once(records: Mapping[str, Sequence[Record]], place: str) -> None:
+def _check_each_scene_once(records: Mapping[str, Sequence[Record]], held: Mapping[str, Held], place: str) -> None:
+    if repeated := next((one for one in held.values() if one.has_repeats), None):
+        raise InputError(f"{place}: a scene of {repeated.name} is in two parts; remove the copied one, then resume")
     parts: dict[str, str] = {}
     for part, some in records.items():
         for record in some:

@@ -13,16 +13,16 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from infocons_dist.errors import InputError
+from infocons_dist.files.containers.names import file_of, split_name
+from infocons_dist.files.containers.reader import Content
+from infocons_dist.files.containers.reading import content_of
 from infocons_dist.files.dataset import as_text
-from infocons_dist.files.locations import SentFile, is_remote, parse_uri, read_bytes, remote_statuses
-from infocons_dist.files.outages import is_of_one_file
+from infocons_dist.files.locations import SentFile, is_remote, parse_uri, read_scene_file
+from infocons_dist.files.stamps import Stamp, local_stamp, remote_stamps, stamp_of
 from infocons_dist.search.match import Query
 from infocons_dist.stopping import Unfinished
 
 log = logging.getLogger(__name__)
-
-# For each of a scene's files "size:time of writing", and on a disk ":time of any change", which no program can set.
-Stamp = str
 
 
 class Source(NamedTuple):
@@ -30,7 +30,8 @@ class Source(NamedTuple):
 
     path: str
     stamp: Stamp | None  # None if it could not be read
-    digest: str | None  # of its bytes
+    digest: str | None  # of its bytes; for a member, the container's fingerprint comes first
+    member: str | None = None  # its name in the container at `path`
 
     @staticmethod
     def sizes_and_times(stamp: Stamp | None) -> tuple[tuple[int, ...], tuple[int, ...]]:
@@ -85,6 +86,16 @@ class SceneRef(ABC):
         """What `loaded` read."""
 
     @property
+    def listed_source(self) -> Source:
+        """What is known of it without reading it."""
+        return Source(self.path, stamps_of([self])[0], None)
+
+    @property
+    def is_read_in_order(self) -> bool:
+        """Whether it costs less to read in the process that has read the scene before it."""
+        return False
+
+    @property
     def camera(self) -> Any:
         """The camera that took it, if it has one of its own."""
         return None
@@ -121,7 +132,7 @@ class SceneRef(ABC):
 
 @dataclass(frozen=True, slots=True)
 class FileScene(SceneRef):
-    """A scene with one file for each view. It is known by the first."""
+    """A scene with one file for each view. It is known by the first. A view may also be a container's member."""
 
     views: tuple[str | SentFile, ...]
 
@@ -143,14 +154,14 @@ class FileScene(SceneRef):
 
     @property
     def files(self) -> tuple[str, ...]:
-        return tuple(os.fspath(view) for view in self.views)
+        return tuple(file_of(os.fspath(view)) for view in self.views)
 
     @property
     def source(self) -> Source:
-        contents = [file.content for file in self._sent_files if isinstance(file.content, bytes)]
+        contents = [file.content for file in self._sent_files if _is_content(file.content)]
         if len(contents) < len(self.views):
             return Source(self.path, None, None)
-        digest = " ".join(hashlib.sha256(content).hexdigest()[:32] for content in contents)
+        digest = " ".join(map(digest_of, contents))
         return Source(self.path, _joined([file.stamp for file in self._sent_files]), digest)
 
     def in_full(self) -> "FileScene":
@@ -167,11 +178,12 @@ class FileScene(SceneRef):
 
     @property
     def is_readable_here(self) -> bool:
-        return all(file.content is not None or file.stamp == _local_stamp(file.path) for file in self._sent_files)
+        unread = (file for file in self._sent_files if file.content is None)
+        return all(file.stamp == local_stamp(file_of(file.path)) for file in unread)
 
     @property
     def nbytes(self) -> int:
-        return sum(len(file.content) for file in self._sent_files if isinstance(file.content, bytes))
+        return sum(memoryview(file.content).nbytes for file in self._sent_files if _is_content(file.content))
 
     @property
     def _sent_files(self) -> list[SentFile]:
@@ -218,8 +230,19 @@ def distinct(scenes: Iterable[Any]) -> list[SceneRef]:
 
 def stamps_of(scenes: Sequence[SceneRef]) -> list[Stamp | None]:
     """Each scene's stamp as it is now; None if one of its files is missing or forbidden. No file is read."""
-    remote = _remote_stamps([file for scene in scenes for file in scene.files if is_remote(file)])
-    return [_joined([remote[one] if one in remote else _local_stamp(one) for one in scene.files]) for scene in scenes]
+    remote = remote_stamps([file for scene in scenes for file in scene.files if is_remote(file)])
+    return [_joined([remote[one] if one in remote else local_stamp(one) for one in scene.files]) for scene in scenes]
+
+
+def digest_of(content: Content) -> str:
+    """The first half of the SHA-256 of a file's bytes, or of a frame's shape and pixels."""
+    digest = hashlib.sha256(b"" if isinstance(content, bytes) else f"{content.dtype}{content.shape}".encode())
+    digest.update(content if isinstance(content, bytes) else content.data)
+    return digest.hexdigest()[:32]
+
+
+def _is_content(content: object) -> bool:
+    return not (content is None or isinstance(content, InputError))
 
 
 def _checked(path: Any) -> str:
@@ -233,6 +256,8 @@ def _absolute(file: str | SentFile) -> str:
     """The path from the root. Links and `..` stay, since together they may lead anywhere."""
     if is_remote(name := os.fspath(file)):
         return name
+    if parts := split_name(name):
+        return str(parts._replace(container=_absolute(parts.container)))
     return str(Path(name).absolute()) if ".." in name else os.path.abspath(name)  # noqa: PTH100 (it is faster)
 
 
@@ -240,11 +265,14 @@ def _target(file: str | SentFile) -> str:
     """The path without links, which still leads to the file when a link is pointed elsewhere."""
     if isinstance(file, SentFile) and file.target:
         return file.target
-    name = os.fspath(file)
+    if parts := split_name(name := os.fspath(file)):
+        return str(parts._replace(container=_target(parts.container)))
     return name if is_remote(name) or "\0" in name else os.path.realpath(name)
 
 
 def _identity(file: str) -> Hashable:
+    if parts := split_name(file):
+        return _identity(parts.container), parts.member
     if uri := parse_uri(file):
         return uri.scheme, uri.endpoint, uri.path
     try:
@@ -262,7 +290,7 @@ def _identity(file: str) -> Hashable:
 def _sent(name: str, with_content: bool) -> str | SentFile:
     if is_remote(name):
         return name
-    stamp = None if with_content else _local_stamp(name)
+    stamp = None if with_content else local_stamp(file_of(name))
     return SentFile(name, _absolute(name), stamp, target=_target(name)) if stamp else _loaded(name, None)
 
 
@@ -272,26 +300,13 @@ def _loaded(file: str | SentFile, patience: float | None) -> SentFile:
     name, path, target = str(file), _absolute(file), _target(file)
     try:
         # The stamp comes first: if the file changes in between, the next run finds it out of date.
-        stamp = _remote_stamps([path], patience)[path] if is_remote(path) else _local_stamp(path)
-        return SentFile(name, path, stamp, read_bytes(file, patience), target)
+        stamp = stamp_of(file_of(path), patience)
+        content = content_of(parts, patience) if (parts := split_name(path)) else read_scene_file(file, patience)
+        return SentFile(name, path, stamp, content, target)
+    except Unfinished:
+        raise
     except InputError as error:
-        if is_remote(path) and not is_of_one_file(error):
-            raise Unfinished(error) from None
         return SentFile(name, path, content=error, target=target)
-
-
-def _local_stamp(path: str) -> Stamp | None:
-    try:
-        status = os.stat(path)  # noqa: PTH116
-    except (OSError, ValueError):
-        return None
-    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
-
-
-def _remote_stamps(uris: Sequence[str], patience: float | None = None) -> dict[str, Stamp | None]:
-    """The stamps, to the second: a listing gives finer times than a question about one file does."""
-    statuses = remote_statuses(uris, patience) if uris else {}
-    return {uri: one and f"{one.size}:{one.mtime_ns // 10**9 * 10**9}" for uri, one in statuses.items()}
 
 
 def _joined(stamps: Sequence[Stamp | None]) -> Stamp | None:

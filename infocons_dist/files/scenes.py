@@ -5,19 +5,22 @@ import os
 import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from functools import partial
 from itertools import takewhile
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from PIL import Image
 
 from infocons_dist.errors import InputError
 from infocons_dist.files import bop
+from infocons_dist.files.containers.names import CONTAINER_SUFFIXES, is_container, readings_of, split_name
+from infocons_dist.files.containers.reading import has_members
+from infocons_dist.files.dataset import is_part
+from infocons_dist.files.decoding import IMAGE_SUFFIXES
 from infocons_dist.files.features import FEATURE_SUFFIXES
-from infocons_dist.files.images import IMAGE_SUFFIXES
 from infocons_dist.files.locations import (
     Location,
     Uri,
@@ -25,18 +28,19 @@ from infocons_dist.files.locations import (
     bucket_of,
     is_remote,
     kind_of,
+    listed_path,
     locate,
     name_of,
     named_errors,
     parse_uri,
 )
+from infocons_dist.files.member_refs import expanded
 from infocons_dist.files.meshes import MESH_SUFFIXES
 from infocons_dist.files.outages import patiently
+from infocons_dist.files.outputs import is_overlay
 from infocons_dist.files.tables import SCENE_HEADINGS, SEPARATORS, columns_in, read_text, rows_under_header, split_rows
 
 LIST_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet")
-OVERLAY_MARK = ".found"  # a.png is drawn as a.png.found.jpg
-_OVERLAY = re.compile(rf"[^/]\.[^./]+{re.escape(OVERLAY_MARK)}(-\d+)?\.(jpg|png)$")
 _PLOT = re.compile(
     r"(^|/)(precision-recall|confusion|errors-against-complexity|ranking|noise|speedup(-replay)?"
     r"|[^/]+\.(autocorrelation|ambiguity))(-\d+)?\.png$"
@@ -56,6 +60,8 @@ class FileType(NamedTuple):
 
 IMAGES = FileType("images", IMAGE_SUFFIXES)
 FEATURES = FileType("feature files", FEATURE_SUFFIXES)
+# Where images are wanted as scenes, these are wanted beside them. A .ts in a folder is more often a program.
+CONTAINERS = FileType("containers", tuple(suffix for suffix in CONTAINER_SUFFIXES if suffix != ".ts"))
 MESHES = FileType("meshes", MESH_SUFFIXES)
 
 
@@ -68,7 +74,8 @@ class SceneList:
 def list_scenes(sources: Location | Iterable[Location], types: Sequence[FileType] = (IMAGES,)) -> SceneList:
     """The files that `sources` name. No file in a scene list is opened.
 
-    A folder gives its files at any depth, of the first of `types` that it holds.
+    A folder gives its files at any depth, of the first of `types` that it holds. `CONTAINERS` come together with
+    the images, and are not expanded.
     """
     scenes: dict[str, str] = {}
     others: set[str] = set()
@@ -77,9 +84,11 @@ def list_scenes(sources: Location | Iterable[Location], types: Sequence[FileType
         files, rest = _expand(source, types)
         if not files:
             only = f", only {len(rest)} other files" if rest else ""
-            raise InputError(f"{source}: it holds no {' or '.join(one.name for one in types)}{only}")
+            wanted = " or ".join(one.name for one in types if one != CONTAINERS)
+            raise InputError(f"{source}: it holds no {wanted}{only}")
         for file in files:
-            scenes.setdefault(file if is_remote(file) else posixpath.normpath(posixpath.join(here, file)), file)
+            is_literal = is_remote(file) or "#" in file
+            scenes.setdefault(file if is_literal else posixpath.normpath(posixpath.join(here, file)), file)
         others.update(rest)
     listed = _without_own_pictures(scenes.values())
     return SceneList(listed, len(others) + len(scenes) - len(listed))
@@ -89,7 +98,8 @@ def list_views(sources: Location | Iterable[Location], types: Sequence[FileType]
     """Scenes as tuples of views, from one source for each camera. The nth file of each source makes the nth scene."""
     if len(sources := _each(sources)) != cameras:
         raise InputError(f"{cameras} cameras need {cameras} sources of scenes, one for each; not {len(sources)}")
-    lists = [list_scenes(source, types) for source in sources]
+    listed = (list_scenes(source, types) for source in sources)
+    lists = [replace(one, scenes=expanded(one.scenes)) if CONTAINERS in types else one for one in listed]
     if len({len(one.scenes) for one in lists}) > 1:
         counts = ", ".join(f"{source} has {len(one.scenes)}" for source, one in zip(sources, lists, strict=True))
         raise InputError(f"each camera needs one view of every scene, but {counts}")
@@ -103,20 +113,47 @@ def _each(sources: Location | Iterable[Location]) -> list[str]:
 def _expand(source: str, types: Sequence[FileType]) -> tuple[list[str], list[str]]:
     """The wanted files and the others that `source` stands for."""
     uri = parse_uri(source)
+    if split_name(source):
+        return [source], []
     files = patiently(partial(_files_in, source), bucket_of(source))
     if files is None:
-        source = str(uri or Path(source))
-        return (_listed_in(source, types) if name_of(source).lower().endswith(LIST_SUFFIXES) else [source]), []
+        return _in_file(str(uri or Path(source)), types), []
     shown = [file for file in files if not posixpath.basename(file).startswith(".")]  # macOS leaves ._photo.jpg
-    shown = _without_depth_and_masks(_without_own_pictures(shown), uri)
-    wanted = next(filter(None, ([file for file in shown if file.lower().endswith(one.suffixes)] for one in types)), [])
-    ordered = sorted(wanted, key=_natural_order)
-    return [str(uri._replace(path=file)) for file in ordered] if uri else ordered, list(files.difference(wanted))
+    wanted = _wanted(_without_depth_and_masks(_without_own_pictures(shown), uri), types, uri)
+    return [_in_full(file, uri) for file in sorted(wanted, key=natural_order)], list(files.difference(wanted))
+
+
+def _in_full(file: str, uri: Uri | None) -> str:
+    return str(uri._replace(path=file)) if uri else file
+
+
+def _in_file(file: str, types: Sequence[FileType]) -> list[str]:
+    """What a file that is named directly stands for: itself, or the scenes that it lists."""
+    is_list = name_of(file).lower().endswith(LIST_SUFFIXES)
+    if CONTAINERS in types and is_container(file):
+        if has_members(file, or_faults=not is_list):
+            return [file]
+        if not is_list:
+            return []
+    return _listed_in(file, types) if is_list else [file]
+
+
+def _wanted(files: Sequence[str], types: Sequence[FileType], uri: Uri | None) -> list[str]:
+    """The files of the first type that is among them. No container is opened once a scene has been seen."""
+    for one in (one for one in types if one != CONTAINERS):
+        found = [file for file in files if file.lower().endswith(one.suffixes)]
+        if one == IMAGES and CONTAINERS in types:
+            containers = [file for file in files if file.lower().endswith(CONTAINERS.suffixes) and not is_part(file)]
+            if found or any(has_members(_in_full(file, uri)) for file in containers):
+                found += containers
+        if found:
+            return found
+    return []
 
 
 def _without_own_pictures(files: Collection[str]) -> list[str]:
     """The files that `--draw` and `--plots` did not write; all if there are no others, which must then be meant."""
-    return [file for file in files if not (_OVERLAY.search(file) or _is_plot(file))] or list(files)
+    return [file for file in files if not (is_overlay(file) or _is_plot(file))] or list(files)
 
 
 def _without_depth_and_masks(files: list[str], uri: Uri | None) -> list[str]:
@@ -125,7 +162,7 @@ def _without_depth_and_masks(files: list[str], uri: Uri | None) -> list[str]:
     def is_passed_over(folder: str) -> bool:
         if not _BESIDE_BOP_PICTURES.fullmatch(posixpath.basename(folder)):
             return False
-        return kind_of(beside(str(uri._replace(path=folder)) if uri else folder, bop.CAMERAS)) == "File"
+        return kind_of(beside(_in_full(folder, uri), bop.CAMERAS)) == "File"
 
     folders = set(filter(is_passed_over, {file.rpartition("/")[0] for file in files}))
     return [file for file in files if file.rpartition("/")[0] not in folders] or files
@@ -147,7 +184,7 @@ def _files_in(source: str) -> set[str] | None:
         return _remote_files(uri) if (uri := parse_uri(source)) else _local_files(source)
 
 
-def _natural_order(name: str) -> tuple[str, str]:
+def natural_order(name: str) -> tuple[str, str]:
     """A sort key under which frame 2 comes before frame 10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), name), name
 
@@ -211,18 +248,15 @@ def _listed_in(source: str, types: Sequence[FileType]) -> list[str]:
     names = patiently(partial(_parquet_names, source), bucket_of(source)) if is_parquet else _text_names(source, types)
     if names is None:
         return [source]
-    uri = parse_uri(source)
-    folder = posixpath.dirname(uri.path if uri else source)
+    return [_listed_path(source, name) for name in names]
 
-    def resolved(name: str) -> str:
-        if is_remote(name):
-            return str(parse_uri(name))
-        if name.startswith("/") or (":" in name and PureWindowsPath(name).drive):
-            return name
-        path = posixpath.normpath(posixpath.join(folder, name.replace("\\", "/")))
-        return str(uri._replace(path=path)) if uri else path
 
-    return [resolved(name) for name in names]
+def _listed_path(source: str, name: str) -> str:
+    """Where a name in a list leads. A member's name is not a path, and stays as it is."""
+    for parts in readings_of(name) if "#" in name else ():
+        if split_name(whole := str(parts._replace(container=listed_path(source, parts.container)))):
+            return whole
+    return listed_path(source, name)
 
 
 def _parquet_names(source: str) -> list[str]:
@@ -234,7 +268,7 @@ def _parquet_names(source: str) -> list[str]:
         place = columns_in(header, _HEADINGS).get("scene", 0 if len(header) == 1 else None)
         names = [] if place is None else file.read([header[place]]).column(0).drop_null().to_pylist()
     if place is None or not all(isinstance(name, str) for name in names):
-        raise InputError(f"{source}: a scene list needs a text column named 'scene' or 'path'")
+        raise InputError(f"{source}: a scene list needs a text column named 'scene' or 'path', or a column of images")
     return [name for name in names if name]
 
 
@@ -244,9 +278,13 @@ def _text_names(source: str, types: Sequence[FileType]) -> list[str] | None:
     if (rows := rows_under_header(text, _HEADINGS, source)) is not None:
         return [row.cells["scene"] for row in rows if row.cells["scene"]]
     last = text.rstrip(SEPARATORS + ' "\r\n').rpartition("\n")[2]
-    if FEATURES in types and not any(one.has(last) for one in types):
+    if FEATURES in types and not _is_name(last, types):
         return None
     return _bare_names(text, source, types)
+
+
+def _is_name(text: str, types: Sequence[FileType]) -> bool:
+    return any(one.has(text) for one in types) or bool(readings_of(text))
 
 
 def _bare_names(text: str, source: str, types: Sequence[FileType]) -> list[str]:
@@ -255,7 +293,7 @@ def _bare_names(text: str, source: str, types: Sequence[FileType]) -> list[str]:
     names = {line: name for line, name in lines.items() if name}
     has_columns = any(all(separator in name for name in names.values()) for separator in SEPARATORS)
     for line, name in names.items():
-        if has_columns or not any(one.has(name) for one in types):
+        if has_columns or not _is_name(name, types):
             raise InputError(
                 f"{source}, line {line}: {name[:60]!r} is not the name of an image; "
                 "give one a line, or a column headed 'scene'"

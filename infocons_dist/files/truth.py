@@ -19,8 +19,10 @@ from infocons_dist.files.annotations.labelled import POSE_COLUMNS as POSE_COLUMN
 from infocons_dist.files.annotations.labelled import Annotations, ImageSize, box_from_corner, is_rigid
 from infocons_dist.files.annotations.labelled import Labelled as Labelled
 from infocons_dist.files.annotations.yolo import Classes, is_yolo, parse_classes, parse_yolo
+from infocons_dist.files.containers.names import file_of, kind_by_suffix, readings_of
+from infocons_dist.files.decoding import has_image_suffix
 from infocons_dist.files.features import has_feature_suffix
-from infocons_dist.files.images import has_image_suffix, read_size
+from infocons_dist.files.images import read_size, read_sizes
 from infocons_dist.files.locations import Location, beside, is_remote, kind_of, name_of, parse_uri
 from infocons_dist.files.tables import read_text
 
@@ -71,18 +73,18 @@ class GroundTruth:
         self._check_split(names, files)
         if not self.in_fractions:
             return objects
-        with naming(f"{self.name}: its boxes need each image's size"):
-            return {scene: _in_pixels(some, scene, files.get(scene)) for scene, some in objects.items()}
+        needed = {scene: file for scene, file in files.items() if objects[scene]}
+        sizes = _sizes_of(needed)
+        with naming(f"{self.name}: its boxes need each image's size"):  # a second try names the cause
+            sizes |= {scene: size_of_scene(scene, file) for scene, file in needed.items() if scene not in sizes}
+        return {scene: _in_pixels(some, sizes.get(scene)) for scene, some in objects.items()}
 
     def _check_sizes(self, names: Mapping[str, str], files: Mapping[str, str]) -> None:
         """Raises InputError if boxes were drawn on an image of another size. Of those on a store, one is read."""
         sized = [scene for scene in files if names[scene] in self.sizes and self.objects[names[scene]]]
         remote = [scene for scene in sized if is_remote(files[scene])]
-        for scene in [scene for scene in sized if not is_remote(files[scene])] + remote[:1]:
-            try:
-                width, height = size_of_scene(scene, files[scene])
-            except InputError:
-                continue  # boxes in pixels need no image
+        checked = [scene for scene in sized if not is_remote(files[scene])] + remote[:1]
+        for scene, (width, height) in _sizes_of({scene: files[scene] for scene in checked}).items():
             if (width, height) != (size := self.sizes[names[scene]]):
                 raise InputError(
                     f"{self.name}: {names[scene]!r} was labelled at {size.width}x{size.height}, "
@@ -101,7 +103,7 @@ class GroundTruth:
         fitting = [found for _, found in self._candidates(paths, paths)]
         gone: set[str] = set()
         for found in (found for found in fitting if len(found) > 1):
-            if len(missing := [scene for scene in found if kind_of(paths[scene]) != "File"]) == len(found) - 1:
+            if len(missing := [scene for scene in found if kind_of(file_of(paths[scene])) != "File"]) == len(found) - 1:
                 gone.update(missing)
         return gone - {found[0] for found in fitting if len(found) == 1}
 
@@ -222,14 +224,25 @@ def _gathered(annotations: Annotations, name: str) -> tuple[dict[str, list[Label
 
 def size_of_scene(scene: str, path: str) -> tuple[int, int]:
     """The size of the image at `path` or, if it has moved from there, of the one that its name leads to."""
-    return read_size(path if path == scene or is_remote(path) or kind_of(path) == "File" else scene)
+    return read_size(_present_path(scene, path))
 
 
-def _in_pixels(objects: list[Labelled], scene: str, path: str | None) -> list[Labelled]:
-    """The objects with their boxes scaled from fractions to the scene's image; without a `path`, with no boxes."""
-    if path is None or not objects:
+def _sizes_of(paths: Mapping[str, str]) -> dict[str, tuple[int, int]]:
+    """What `size_of_scene` gives, for each scene that can be read."""
+    present = {scene: _present_path(scene, path) for scene, path in paths.items()}
+    sizes = read_sizes(present.values())
+    return {scene: sizes[path] for scene, path in present.items() if path in sizes}
+
+
+def _present_path(scene: str, path: str) -> str:
+    return path if path == scene or is_remote(path) or kind_of(file_of(path)) == "File" else scene
+
+
+def _in_pixels(objects: list[Labelled], size: tuple[int, int] | None) -> list[Labelled]:
+    """The objects with their boxes scaled from fractions to an image of that size; without one, with no boxes."""
+    if size is None:
         return [replace(one, box=None) for one in objects]
-    scales = size_of_scene(scene, path) * 2
+    scales = size * 2
     sides = ([side * scale for side, scale in zip(one.box or (), scales, strict=True)] for one in objects)
     return [replace(one, box=box_from_corner(*box)) for one, box in zip(objects, sides, strict=True)]
 
@@ -251,7 +264,11 @@ def known_label(label: str, known: Iterable[str]) -> str:
 
 
 def _parts(scene: str) -> tuple[tuple[str, ...], str]:
-    """The folders and stem of a path, and its suffix."""
+    """The folders and stem of a path, and its suffix. An archive counts as a folder."""
+    if "#" in scene and (readings := readings_of(scene)):
+        container, member = readings[0]
+        container = uri.path if (uri := parse_uri(container)) else container
+        scene = container + ("/" if kind_by_suffix(container) in ("zip", "tar") else "#") + member
     path = unicodedata.normalize("NFC", uri.path if (uri := parse_uri(scene)) else scene)  # macOS splits accents off
     parts = [part for part in re.split(r"[/\\]", path) if part not in ("", ".", "..")] or [path]
     is_scene = has_image_suffix(parts[-1]) or has_feature_suffix(parts[-1])

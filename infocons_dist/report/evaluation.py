@@ -15,6 +15,7 @@ import numpy as np
 from infocons_dist.errors import InputError
 from infocons_dist.families import family_of
 from infocons_dist.files import bop
+from infocons_dist.files.containers.names import MemberName
 from infocons_dist.files.dataset import Row, match_columns, read_rows
 from infocons_dist.files.locations import Location
 from infocons_dist.files.scenes import MESHES, list_scenes
@@ -242,7 +243,7 @@ def _matches_by_scene(run: Location) -> tuple[dict[str, list[Row]], set[str], di
             raise InputError(f"{run}: its rows have no boxes, so it is not the dataset of a search in images")
         if row["scene"] in matches and row["rank"] in (None, 1):
             raise InputError(f"{run}: it holds {row['scene']} twice; remove the part that was copied into it")
-        paths[row["scene"]] = row.get("path") or row["scene"]
+        paths[row["scene"]] = str(MemberName(row.get("path", "member") or row["scene"], row.get("member") or ""))
         listed = matches.setdefault(row["scene"], [])
         if row["status"] == "match":
             listed.append(row)

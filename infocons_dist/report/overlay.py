@@ -1,10 +1,7 @@
 """Matches drawn over their scene."""
 
 import io
-import posixpath
-from collections import deque
 from collections.abc import Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,22 +11,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from infocons_dist.files.locations import Location, parse_uri
-from infocons_dist.files.outputs import make_folder, write_new
+from infocons_dist.files.outputs import write_new
 from infocons_dist.files.pixels import split_alpha
-from infocons_dist.files.scene_refs import SceneRef
-from infocons_dist.files.scenes import OVERLAY_MARK
 from infocons_dist.imaging.drawing import draw_polygons
 from infocons_dist.report.text import printable
 from infocons_dist.search.match import Match
-from infocons_dist.search.threads import thread_count
 
 if TYPE_CHECKING:
     from infocons_dist.finder import Finder, SceneLike
 
 _INK, _SHADOW = (60, 255, 90), (0, 0, 0)
-_LONGEST_JPEG_SIDE = 65_500
-_MAX_PENDING = 32
 
 
 class Mark(NamedTuple):
@@ -61,54 +52,15 @@ def draw_matches(
     return _captioned(canvas, captions, _font(round(13 * size)))
 
 
-class Overlays:
-    """A folder with one picture a scene. It mirrors the scenes' own folders: day/a.png gives day/a.png.found.jpg.
-
-    Threads draw them, so that a sweep's workers do not wait for the driver.
-    """
-
-    def __init__(self, folder: Location, finder: "Finder", scenes: Iterable[SceneRef]) -> None:
-        self._folder, self._finder = make_folder(folder), finder
-        self._shared = posixpath.commonpath([posixpath.dirname(_full_path(scene)) for scene in scenes])
-        self._threads = ThreadPoolExecutor(thread_count())
-        self._pending: deque[Future[Path]] = deque()
-
-    def has(self, scene: SceneRef) -> bool:
-        return any(self._path(scene, suffix).exists() for suffix in (".jpg", ".png"))
-
-    def add(self, scene: SceneRef, matches: Iterable[Match | Mark], camera: Any = None) -> None:
-        self._pending.append(self._threads.submit(self._write, scene, matches, camera))
-        self._wait(until=_MAX_PENDING)
-
-    def finish(self) -> None:
-        self._wait(until=0)
-
-    def close(self) -> None:
-        """Drops the pictures that are not begun. A resumed run draws them."""
-        self._threads.shutdown(cancel_futures=True)
-
-    def _wait(self, until: int) -> None:
-        while len(self._pending) > until:
-            self._pending.popleft().result()
-
-    def _write(self, scene: SceneRef, matches: Iterable[Match | Mark], camera: Any) -> Path:
-        picture = draw_matches(self._finder, scene, matches, camera)
-        return save_picture(picture, self._path(scene, ".png" if max(picture.shape) > _LONGEST_JPEG_SIDE else ".jpg"))
-
-    def _path(self, scene: SceneRef, suffix: str) -> Path:
-        return self._folder / f"{posixpath.relpath(_full_path(scene), self._shared)}{OVERLAY_MARK}{suffix}"
-
-
 def save_picture(picture: NDArray[np.uint8], path: Path) -> Path:
     """Writes PNG or JPEG, by the suffix, under the next free name. Returns that name."""
+    return write_new(path, encoded(picture, "PNG" if path.suffix == ".png" else "JPEG"))
+
+
+def encoded(picture: NDArray[np.uint8], kind: str) -> bytes:
     buffer = io.BytesIO()
-    Image.fromarray(picture).save(buffer, "PNG" if path.suffix == ".png" else "JPEG", quality=92, subsampling=0)
-    return write_new(path, buffer.getvalue())
-
-
-def _full_path(scene: SceneRef) -> str:
-    uri = parse_uri(scene.name)
-    return posixpath.normpath("/" + (uri.path if uri else Path(scene.name).absolute().as_posix()).lstrip("/"))
+    Image.fromarray(picture).save(buffer, kind, quality=92, subsampling=0)
+    return buffer.getvalue()
 
 
 def _displayable(scene: NDArray[Any]) -> NDArray[np.uint8]:

@@ -14,7 +14,9 @@ from PIL import Image, ImageOps
 
 from infocons_dist.cli.find import MIN_SCENES_FOR_RAY, _placement
 from infocons_dist.distributed import progress
+from infocons_dist.files.images import read_image
 from infocons_dist.files.locations import locate
+from tests.files.packing import pack, write_tar
 
 FIND = ("find", "scenes", "--model", "models", "--false-alarms", "1e-10")  # so that chance plays no part
 CROP = ("--crop", "0", "0", "16", "16")
@@ -126,6 +128,31 @@ def test_a_finished_run_is_shown_and_drawn_from_its_dataset(infocons):
     assert "3 scenes done earlier" in again.err and again.out == first.out
     assert len(names := pictures_in("first")) == 3
     assert all(Path("first", name).read_bytes() == Path("again", name).read_bytes() for name in names)
+
+
+def test_containers_are_searched_drawn_and_shown_again(infocons):
+    day, empty = (Path(f"scenes/{name}.png").read_bytes() for name in ("day/a", "empty"))
+    Path("packed").mkdir()
+    odd = ["../../up.png", f"{Path.cwd()}/root.png", "a/../../b.png", "c\\..\\..\\d.png", "e" * 300 + ".png"]
+    write_tar("packed/shard.tar", [("day/0.png", day), *((name, empty) for name in odd)])
+    pack("packed/clip.mp4", [read_image("scenes/empty.png"), read_image("scenes/day/a.png")])
+    before = set(Path.cwd().parent.rglob("*.found.*"))
+    first = infocons("find", "packed", *FIND[2:], "--out", "run", "--draw", "first")
+    assert first.code == 0 and [line.split()[0] for line in first.out.splitlines()[2:]] == [
+        "clip.mp4#1",
+        "shard.tar#day/0.png",
+    ]
+    assert "Nothing found in packed/clip.mp4#0" in first.err
+    names = pictures_in("first")
+    assert len(names) == len(set(Path.cwd().parent.rglob("*.found.*")) - before) == 8
+    assert [name for name in names if "/" in name] == [
+        "shard.tar#day/0.png.found.jpg"
+    ] and "clip.mp4#1.found.jpg" in names
+    again = infocons("find", "packed", *FIND[2:], "--out", "run", "--draw", "again")
+    assert "8 scenes done earlier" in again.err and again.out == first.out
+    assert all(Path("first", name).read_bytes() == Path("again", name).read_bytes() for name in names)
+    (row,) = rows_in(infocons("find", "packed/clip.mp4#1", *FIND[2:], "--out", "run", "--json"))
+    assert (row["scene"], row["member"], row["label"]) == ("packed/clip.mp4#1", "1", "flag")
 
 
 def test_everything_on_an_object_store(infocons, bucket):

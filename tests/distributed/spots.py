@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from infocons_dist.files.images import read_image
-from infocons_dist.files.scenes import list_scenes
+from infocons_dist.files.scenes import CONTAINERS, IMAGES, list_scenes
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here
 
@@ -64,11 +64,11 @@ class SpotFinder:
     def description(self) -> dict:
         return {"kind": "spots", "models": {"threshold": self.threshold}}
 
-    def scenes_in(self, sources) -> list[str]:
-        return list_scenes(sources).scenes
+    def files_in(self, sources) -> list[str]:
+        return list_scenes(sources, (IMAGES, CONTAINERS)).scenes
 
     def read(self, scene) -> np.ndarray:
-        return scene if isinstance(scene, np.ndarray) else read_image(scene)
+        return np.atleast_3d(scene if isinstance(scene, np.ndarray) else read_image(scene))[..., 0]
 
     def problem(self, scene: np.ndarray, query: Query) -> "SpotProblem":
         return SpotProblem(self, scene, query)

@@ -8,6 +8,7 @@ import threading
 import time
 import types
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -16,10 +17,13 @@ import pytest
 
 import infocons_dist as ic
 from infocons_dist.distributed.runtime.jobs import Job
+from infocons_dist.distributed.sweep import Sweep
 from infocons_dist.files.dataset import Outcome, read_rows, rows_of
 from infocons_dist.flat.synthetic import draw_signs, make_scene
+from infocons_dist.search.match import Query
 from tests.distributed.drivers import eventually, is_alive, results, workers_under
 from tests.distributed.spots import SpotFinder, draw_spots, write_scenes
+from tests.files.packing import KINDS, pack
 
 
 @pytest.fixture(scope="module")
@@ -63,6 +67,22 @@ def test_a_sweep_gives_the_same_dataset_on_any_number_of_workers(cluster, scenes
     assert results(tmp_path) == undisturbed
     assert (summary.done, summary.skipped, summary.failed, summary.matches) == (60, 0, 0, 60)
     assert sorted(outcome.scene for outcome in heard) == sorted(map(str, scenes.iterdir()))
+
+
+@pytest.mark.parametrize("is_shared", [True, False], ids=["shared disk", "workers lack the files"])
+def test_containers_give_the_matches_of_their_files_and_workers_draw_them(
+    actors, undisturbed, tmp_path, monkeypatch, is_shared
+):
+    names = {kind: pack(tmp_path / kind, [draw_spots(number) for number in range(60)]) for kind in KINDS}
+    if not is_shared:  # to the workers, these are other files
+        monkeypatch.setattr("infocons_dist.files.stamps.local_stamp", lambda path: "1:2:3")
+    heard, search = {}, partial(actors.search_each, draw=lambda *_: b"%d" % os.getpid())
+    with Sweep(SpotFinder(), Query(), tmp_path, tmp_path / "run", False) as sweep:
+        sweep.run(search, lambda outcome: heard.update({outcome.scene: int(outcome.overlay)}), progress=False)
+    assert len(heard) == 60 * len(KINDS) and os.getpid() not in heard.values()
+    found = sorted((row["scene"], row["x"], row["y"]) for row in read_rows(tmp_path / "run") if row["rank"])
+    spots = [(int(Path(row["scene"]).stem), row["x"], row["y"]) for row in undisturbed if row["rank"]]
+    assert found == sorted((names[kind][number], x, y) for kind in KINDS for number, x, y in spots)
 
 
 def test_workers_have_the_drivers_priority(actors):

@@ -9,11 +9,14 @@ from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, WorkQueue
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.integers(0, 60), st.integers(1, 5), st.randoms(use_true_random=False))
 def test_every_item_finishes_once_whatever_befalls_the_batches(count, workers, random):
-    queue, in_flight, finished = WorkQueue(count), [], Counter()
+    queue, in_flight, finished = WorkQueue(count // 3), [], Counter()
+    queue.extend(count - count // 3, is_span=True)
     faults = 30
     while queue.unfinished:
         while len(in_flight) < workers and (queue.has_retries or queue.waiting):
-            in_flight.append([queue.take_retry()] if queue.has_retries else queue.take(workers))
+            queue.release_spans(but_of=random.sample(range(5), 3))
+            batch = [queue.take_retry()] if queue.has_retries else queue.take(workers, random.randrange(5))
+            in_flight += [batch] if batch else []
         assert in_flight, "items were lost"
         batch = in_flight.pop(random.randrange(len(in_flight)))
         fate = random.choice(["answer", "cut short", "die", "be late"]) if faults > 0 else "answer"
@@ -49,3 +52,15 @@ def test_batches_follow_the_measured_time_and_shrink_towards_the_end():
     assert sizes[:2] == [1, 64]
     assert sizes[1:] == sorted(sizes[1:], reverse=True)
     assert sizes[-1] == 1
+
+
+def test_a_span_stays_with_its_worker_until_another_has_nothing_left():
+    queue, taken = WorkQueue(0), {"a": [], "b": []}
+    for count in (100, 20, 20):
+        queue.extend(count, is_span=True)
+    queue.record_time(16, 1.0)
+    while queue.waiting:
+        for worker, items in taken.items():
+            items += queue.take(2, worker)
+    assert taken["b"][:40] == list(range(100, 140)) and taken["a"] == list(range(len(taken["a"])))
+    assert taken["b"][40:] == list(range(len(taken["a"]), 100)) and abs(len(taken["a"]) - 70) <= 4

@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from PIL import Image, ImageOps, TiffImagePlugin
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.images import decode_image, pixels_of, read_image
+from infocons_dist.files.decoding import decode_image, pixels_of
+from infocons_dist.files.images import read_image
 
 RGB = np.random.default_rng(0).integers(0, 256, (12, 20, 3), dtype=np.uint8)
 DEEP = np.random.default_rng(1).integers(0, 4096, (12, 20, 4), dtype=np.uint16)

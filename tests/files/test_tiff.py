@@ -7,7 +7,7 @@ import tifffile
 from PIL import Image
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.images import decode_image
+from infocons_dist.files.decoding import decode_image
 
 BANDS = cv2.resize(np.random.default_rng(0).integers(0, 256, (4, 6, 4), dtype=np.uint8), (48, 32))
 RGB, GREY = BANDS[..., :3], BANDS[..., 0]

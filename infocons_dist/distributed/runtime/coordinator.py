@@ -113,10 +113,12 @@ class Coordinator:
         item_at: Callable[[int], Any],
         on_result: Callable[[int, Any], None],
         first_batch: int | None = None,
+        more: Iterable[tuple[int, bool]] = (),
     ) -> None:
         """Calls `on_result(index, result or Crash)` once for each item, in the order in which they finish.
 
-        `item_at` is asked when an item is sent, and a worker has at most two calls, so little is in flight.
+        `item_at` is asked when an item is sent, and a worker has at most two calls, so little is in flight. `more` is
+        asked when the items run low: it gives the number of further ones, and whether they are a `WorkQueue`'s span.
         """
         with self._lock:
             if self._is_mapping:
@@ -127,7 +129,7 @@ class Coordinator:
             try:
                 self._is_mapping = True
                 self._share(job)
-                self._drain(queue, item_at, on_result)
+                self._drain(queue, item_at, on_result, iter(more))
             except BaseException:
                 queue.abandon()
                 for worker in self._pool.workers:  # it is not known what reached them
@@ -136,8 +138,15 @@ class Coordinator:
             finally:
                 self._is_mapping = False
 
-    def _drain(self, queue: WorkQueue, item_at: Callable[[int], Any], on_result: Callable[[int, Any], None]) -> None:
+    def _drain(
+        self,
+        queue: WorkQueue,
+        item_at: Callable[[int], Any],
+        on_result: Callable[[int, Any], None],
+        more: Iterator[tuple[int, bool]],
+    ) -> None:
         self._last_answer = time.monotonic()
+        self._refill(queue, more)
         self._dispatch(queue, item_at)
         while queue.unfinished:
             finished = self._collect()
@@ -145,6 +154,15 @@ class Coordinator:
             self._dispatch(queue, item_at)  # before the callbacks, so that no worker waits for them
             for index, result in finished:
                 on_result(index, result)
+            if self._refill(queue, more):
+                self._dispatch(queue, item_at)
+
+    def _refill(self, queue: WorkQueue, more: Iterator[tuple[int, bool]]) -> bool:
+        """Queues further items while they run low. Returns whether there were any."""
+        before = queue.unfinished
+        while queue.is_running_low(self.workers) and (further := next(more, None)):
+            queue.extend(*further)
+        return queue.unfinished > before
 
     def _share(self, job: Job) -> None:
         self._pool.lifeline.check_node()
@@ -157,16 +175,17 @@ class Coordinator:
 
     def _dispatch(self, queue: WorkQueue, item_at: Callable[[int], Any]) -> None:
         workers = self._pool.available()[: self.limit]
+        queue.release_spans(but_of=workers)
         for worker in workers:
             if not worker.calls and queue.has_retries:
                 self._send(worker, queue, [queue.take_retry()], item_at, alone=True)
             elif not worker.calls and queue.waiting:
-                self._send(worker, queue, queue.take(self.workers), item_at)
+                self._send(worker, queue, queue.take(self.workers, worker), item_at)
         # A second call hides the round trip. The last items wait instead, for whoever is free first.
         for worker in workers:
             has_room = len(worker.calls) == 1 and worker.calls[0].queue is queue and not worker.calls[0].alone
             if has_room and queue.waiting > len(workers) and not queue.has_retries:
-                self._send(worker, queue, queue.take(self.workers), item_at)
+                self._send(worker, queue, queue.take(self.workers, worker, is_idle=False), item_at)
 
     def _send(
         self,
@@ -177,6 +196,8 @@ class Coordinator:
         alone: bool = False,
     ) -> None:
         assert self._job and self._model
+        if not indices:
+            return
         lacking = [self._job.reference] if worker.job_number != self._job.number else []
         lacking += [self._model.reference] if worker.model_number != self._model.number else []
         items = list(_within_size(map(item_at, indices)))

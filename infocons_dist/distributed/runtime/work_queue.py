@@ -2,7 +2,8 @@
 
 import math
 from collections import Counter, deque
-from collections.abc import Iterable
+from collections.abc import Container, Hashable, Iterable
+from itertools import islice
 
 ATTEMPTS = 3
 _CALL_SECONDS = 0.25  # a call costs about a millisecond
@@ -15,23 +16,42 @@ class WorkQueue:
 
     An item that was in flight on a dead or silent worker is retried first, and alone, so that the next
     death has one cause and a slow item holds up no other.
+
+    A span is items that one worker should do in order, such as the frames from one key frame to the next. The worker
+    that begins one owns it. Only one that has nothing else to do takes over the second half of what is left.
     """
 
     def __init__(self, count: int, first_batch: int | None = None) -> None:
-        self.unfinished = count
-        self._count = count
+        self.unfinished = 0
         self._first_batch = first_batch or _MAX_BATCH
-        self._finished = bytearray(count)
-        self._next_fresh = 0
+        self._finished = bytearray()
+        self._fresh: deque[tuple[range, bool]] = deque()  # items, and whether they are a span
+        self._unowned = 0  # how many those are
+        self._owned: dict[Hashable, range] = {}
         self._returned: deque[int] = deque()
         self._retries: dict[int, None] = {}
         self._deaths: Counter[int] = Counter()
         self._copies: Counter[int] = Counter()
         self._recent: deque[tuple[int, float]] = deque(maxlen=16)  # items and seconds of each call
+        self.extend(count)
+
+    def extend(self, count: int, is_span: bool = False) -> None:
+        """Adds items, which get the next indices."""
+        if count:
+            self._fresh.append((range(len(self._finished), len(self._finished) + count), is_span))
+        self._finished.extend(bytes(count))
+        self._unowned += count
+        self.unfinished += count
+
+    def is_running_low(self, workers: int) -> bool:
+        """Whether too few items are queued to give each worker a span of its own, and two full batches."""
+        batch = min(max(self._rate * _CALL_SECONDS, 1), _MAX_BATCH)
+        spans_ahead = sum(is_span for _, is_span in islice(self._fresh, workers))
+        return self._unowned <= 2 * workers * batch or 0 < spans_ahead == len(self._fresh) < workers
 
     @property
     def waiting(self) -> int:
-        return self._count - self._next_fresh + len(self._returned)
+        return self._unowned + sum(map(len, self._owned.values())) + len(self._returned)
 
     @property
     def has_retries(self) -> bool:
@@ -42,20 +62,56 @@ class WorkQueue:
         del self._retries[index]
         return index
 
-    def take(self, workers: int) -> list[int]:
+    def take(self, workers: int, worker: Hashable = None, is_idle: bool = True) -> list[int]:
+        """The next batch for `worker`, one of so many. It is empty if the rest is better left to its owners."""
         size = min(self._batch_size(workers), self.waiting)
         batch = [self._returned.popleft() for _ in range(min(size, len(self._returned)))]
-        fresh = range(self._next_fresh, self._next_fresh + size - len(batch))
-        self._next_fresh = fresh.stop
-        return [index for index in (*batch, *fresh) if not self._finished[index]]
+        if is_idle and not (batch or self._fresh or worker in self._owned):
+            self._split_longest_span(worker)
+        while len(batch) < size and (worker in self._owned or self._fresh):
+            batch += self._take_fresh(size - len(batch), worker)
+        return self.needed(batch)
+
+    def release_spans(self, but_of: Container[Hashable]) -> None:
+        """Frees the spans of all other workers, which have died or are silent."""
+        for worker in [worker for worker in self._owned if worker not in but_of]:
+            self._put_back(self._owned.pop(worker), is_span=True)
+
+    def _take_fresh(self, count: int, worker: Hashable) -> range:
+        if worker in self._owned:
+            items, is_span = self._owned.pop(worker), True
+        else:
+            items, is_span = self._fresh.popleft()
+            self._unowned -= len(items)
+        if (rest := items[count:]) and is_span:
+            self._owned[worker] = rest
+        elif rest:
+            self._put_back(rest, is_span=False)
+        return items[:count]
+
+    def _put_back(self, items: range, is_span: bool) -> None:
+        self._fresh.appendleft((items, is_span))
+        self._unowned += len(items)
+
+    def _split_longest_span(self, worker: Hashable) -> None:
+        """Gives the worker half of it, unless its owner will finish it in one more call."""
+        owner, items = max(self._owned.items(), key=lambda pair: len(pair[1]), default=(None, range(0)))
+        if len(items) > self._rate * _CALL_SECONDS:
+            del self._owned[owner]
+            halves = {owner: items[: len(items) // 2], worker: items[len(items) // 2 :]}
+            self._owned |= {one: half for one, half in halves.items() if half}
+
+    @property
+    def _rate(self) -> float:
+        """The items that one worker does in a second; 0 until that is known."""
+        return sum(items for items, _ in self._recent) / max(sum(seconds for _, seconds in self._recent), 1e-9)
 
     def _batch_size(self, workers: int) -> int:
         """The next batch's size: large while much is left, then smaller, so that the workers finish together."""
         share = math.ceil(self.waiting / (2 * workers))
         if not self._recent:
             return min(math.ceil(share / 2), self._first_batch)
-        items, seconds = map(sum, zip(*self._recent, strict=True))
-        rate = items / max(seconds, 1e-9)
+        rate = self._rate
         wanted = min(max(share, rate * _MIN_CALL_SECONDS), rate * _CALL_SECONDS)
         return max(1, min(int(wanted), math.ceil(self.waiting / workers), _MAX_BATCH))
 
@@ -96,5 +152,5 @@ class WorkQueue:
 
     def abandon(self) -> None:
         """Marks all items as finished, so that results still in flight are dropped as duplicates."""
-        self._finished = bytearray(b"\1") * self._count
+        self._finished = bytearray(b"\1") * len(self._finished)
         self.unfinished = 0

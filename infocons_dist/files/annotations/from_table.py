@@ -15,7 +15,7 @@ from infocons_dist.files.annotations.labelled import (
     is_rigid,
     is_set,
 )
-from infocons_dist.files.images import has_image_suffix
+from infocons_dist.files.decoding import has_image_suffix
 from infocons_dist.files.tables import (
     SCENE_HEADINGS,
     SEPARATORS,

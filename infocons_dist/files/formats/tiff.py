@@ -34,8 +34,16 @@ def pages_of(file: Any) -> list[Any]:
 def count_pictures(file: Any, pages: list[Any]) -> int:
     """The number of pages and slices that are not a smaller copy of the first."""
     listed = 1 + sum(not _is_thumbnail(page, pages[0]) for page in pages[1:])
-    stacked = file.series[0].size // file.pages.first.size if file.is_imagej or file.is_shaped else 1  # in one page
-    return int(max(listed, stacked, pages[0].imagedepth))
+    return int(max(listed, count_slices(file), pages[0].imagedepth))
+
+
+def count_slices(file: Any) -> int:
+    """The number of pictures that ImageJ or tifffile has described, which may all lie in the first page."""
+    return int(file.series[0].size // file.pages.first.size) if file.is_imagej or file.is_shaped else 1
+
+
+def may_be_thumbnail(page: Any, main: Any) -> bool:
+    return bool(2 * page.imagewidth <= main.imagewidth + 1 and 2 * page.imagelength <= main.imagelength + 1)
 
 
 def has_plain_samples(page: Any) -> bool:
@@ -139,7 +147,7 @@ def _is_thumbnail(page: Any, main: Any) -> bool:
     """Whether `page` is `main` at half its size or less. Many writers do not mark their thumbnails."""
     import cv2
 
-    if 2 * page.imagewidth > main.imagewidth + 1 or 2 * page.imagelength > main.imagelength + 1:
+    if not may_be_thumbnail(page, main):
         return False
     small, large = (_bands(one)[..., :3].mean(axis=2, dtype=np.float32) for one in (page, main))
     shrunk = cv2.resize(large, small.shape[::-1], interpolation=cv2.INTER_AREA)

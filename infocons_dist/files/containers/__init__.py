@@ -1,0 +1,1 @@
+"""Files that hold many scenes: videos, TIFF stacks, archives and Parquet tables. Each scene is a member."""
