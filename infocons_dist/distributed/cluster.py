@@ -30,7 +30,7 @@ from infocons_dist.search.threads import solve_here, thread_count
 
 if TYPE_CHECKING:
     from infocons_dist.distributed.runtime.coordinator import Coordinator
-    from infocons_dist.search.likelihood import LogLikelihood, Maximum, ParameterBounds
+    from infocons_dist.search.likelihood.function import LogLikelihood, Maxima, Maximum, ParameterBounds
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -123,24 +123,31 @@ class Cluster:
         return self.run_sweep(finder, scenes, query, out, retry_failed, on_scene, progress)
 
     def maximize(
-        self, log_likelihood: "LogLikelihood", bounds: "ParameterBounds", out: Location | None = None, cells: int = 64
-    ) -> list["Maximum"]:
+        self,
+        log_likelihood: "LogLikelihood",
+        bounds: "ParameterBounds",
+        out: Location | None = None,
+        cells: int = 64,
+        budget: int | None = None,
+        progress: bool = True,
+    ) -> "Maxima":
         """The distinct local maxima of `log_likelihood(x)`, best first.
 
         `bounds` holds a (low, high) pair for each element of x, or maps names to such pairs. The box is cut into
-        `cells` parts, and one local search starts in each.
+        `cells` parts, and one local search starts in each. Further rounds follow until the best value has settled or
+        `budget` evaluations are spent, by default 20,000 for each parameter. With `out`, the search can be resumed.
         """
-        from infocons_dist.distributed.maximize import recorded
-        from infocons_dist.search.likelihood import LikelihoodProblem
+        from infocons_dist.distributed.maximize import maximize
+        from infocons_dist.search.likelihood.problem import LikelihoodProblem
 
-        problem = LikelihoodProblem(log_likelihood, bounds, cells)
+        problem = LikelihoodProblem(log_likelihood, bounds, cells, budget)
 
         def solve() -> list["Maximum"]:
             if self.coordinator:
                 return self.coordinator.solve(problem, _job_of(problem.run, is_repeatable=True))
             return solve_here(problem, threads=1)  # a user's function need not be safe for threads
 
-        return solve() if out is None else recorded(problem, solve, out)
+        return maximize(problem, solve, out, progress)
 
     def map(self, function: Callable[[Item], Result], items: Iterable[Item], repeatable: bool = False) -> list[Result]:
         """`[function(item) for item in items]`, for independent work such as learning one class each.

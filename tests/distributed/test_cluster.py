@@ -160,6 +160,15 @@ def test_maximize_records_its_maxima_and_reads_them_back(cluster, tmp_path):
         cluster.maximize(lambda x: two_hills(x + 0.1), bounds, out=tmp_path, cells=8)
 
 
+def test_every_kind_of_task_of_maximize_gives_the_same_on_actors(actors):
+    def rugged(x):
+        return np.cos(6 * x).sum() - np.abs(x - 0.3).sum()
+
+    here, there = (one.maximize(rugged, [(-9, 9)] * 2, budget=16_000) for one in (ic.Cluster(workers=0), actors))
+    assert [(*one.x, one.log_likelihood) for one in there] == [(*one.x, one.log_likelihood) for one in here]
+    assert there.evaluations == here.evaluations
+
+
 def test_maximize_sees_data_that_changed_between_calls(cluster):
     centre = np.zeros(1)
 

@@ -4,16 +4,16 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy import optimize, special, stats
+from scipy import optimize
 
 from infocons_dist.errors import InputError
-from infocons_dist.search.likelihood import LikelihoodProblem
+from infocons_dist.search.likelihood.problem import LikelihoodProblem
 from infocons_dist.search.threads import solve_here
 from tests.search.stages import first_stage
 
 
-def maximize(log_likelihood, bounds, cells=16):
-    return solve_here(LikelihoodProblem(log_likelihood, bounds, cells), threads=1)
+def maximize(log_likelihood, bounds, cells=16, budget=8000):
+    return solve_here(LikelihoodProblem(log_likelihood, bounds, cells, budget), threads=1)
 
 
 def places(maxima):
@@ -23,7 +23,7 @@ def places(maxima):
 @settings(max_examples=30, derandomize=True, deadline=None)
 @given(st.integers(1, 5), st.integers(1, 70))
 def test_the_cells_partition_the_box_equally(size, count):
-    cells = first_stage(LikelihoodProblem(sum, [(-1, 3)] * size, count))
+    cells = [task.work for task in first_stage(LikelihoodProblem(sum, [(-1, 3)] * size, count))]
     assert [np.prod(cell.high - cell.low) for cell in cells] == pytest.approx([1 / count] * count)
     for point in np.random.default_rng(0).random((20, size)):
         assert sum(np.all((cell.low <= point) & (point < cell.high)) for cell in cells) == 1
@@ -40,9 +40,9 @@ def test_the_modes_of_a_mixture_come_best_first_in_any_units(unit, steepness, of
     centres, weights = np.array([[0.0, 0.0], [-3, 2], [3, -1]]), np.array([0.5, 0.3, 0.2])  # the first on cell borders
 
     def log_likelihood(x):
-        return offset + steepness * special.logsumexp(-4 * ((x / unit - centres) ** 2).sum(axis=1), b=weights)
+        return offset + steepness * np.logaddexp.reduce(np.log(weights) - 4 * ((x / unit - centres) ** 2).sum(axis=1))
 
-    maxima = maximize(log_likelihood, [(-5 * unit, 5 * unit)] * 2)
+    maxima = maximize(log_likelihood, [(-5 * unit, 5 * unit)] * 2, budget=3000)
     assert places(maxima) / unit == pytest.approx(centres, abs=1e-4)
     assert [maximum.log_likelihood for maximum in maxima] == pytest.approx(offset + steepness * np.log(weights))
 
@@ -64,7 +64,7 @@ def test_a_fit_equals_the_closed_form_although_half_the_box_is_impossible():
 def test_a_kink_and_the_edge_of_the_support():
     data = np.random.default_rng(1).uniform(0, 4, 51)
     assert places(maximize(lambda x: -np.abs(data - x[0]).sum(), [(0, 9)])) == pytest.approx(np.median(data), abs=1e-6)
-    uniform = maximize(lambda x: stats.uniform.logpdf(data, 0, x[0]).sum(), [(0.1, 9)], cells=4)
+    uniform = maximize(lambda x: -51 * math.log(x[0]) if x[0] >= data.max() else -math.inf, [(0.1, 9)], budget=1500)
     assert places(uniform) == pytest.approx(np.array([[data.max()]]), abs=1e-6)
 
 
