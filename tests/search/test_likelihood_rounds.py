@@ -34,6 +34,7 @@ TURN = stats.special_ortho_group.rvs(4, random_state=0)
         pytest.param(lambda x: rastrigin(x - 1.3), 12, 20_000, id="separable"),
         pytest.param(lambda x: rastrigin(TURN @ (x - 1.3)), 4, 30_000, id="rotated"),
         pytest.param(lambda x: -np.sum(np.round(3 * TURN @ (x - 1.3)) ** 2), 4, 6000, id="steps"),
+        pytest.param(lambda x: -np.sum(np.round(2 * (x - 1.3)) ** 2), 10, 30_000, id="steps that look like rounding"),
         pytest.param(lambda x: rastrigin(x - 5), 3, 5000, id="in a corner"),
         pytest.param(lambda x: rastrigin(x - 1) if x @ x < 4 else math.nan, 3, 8000, id="mostly impossible"),
         pytest.param(lambda x: rastrigin(x - 1) if x @ x < 4 else -1e300, 3, 8000, id="a huge number for impossible"),
@@ -43,6 +44,12 @@ TURN = stats.special_ortho_group.rvs(4, random_state=0)
 @pytest.mark.filterwarnings("error")
 def test_the_highest_of_many_maxima_is_found(log_likelihood, size, budget):
     assert searched(log_likelihood, [(-5, 5)] * size, budget)[0][0].log_likelihood > -1e-6
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_very_sharp_ridge_is_followed_without_a_warning():
+    maxima, _ = searched(lambda x: -100 * abs(x[1] - x[0] / 3) ** 0.5 - abs(x[0]) / 100, [(-5, 5)] * 2, budget=8000)
+    assert maxima[0].log_likelihood > -0.05
 
 
 def test_equal_maxima_are_all_found_although_their_hills_differ_in_size():
@@ -82,6 +89,11 @@ def test_any_budget_is_kept_and_gives_the_best_place_seen(budget):
 def test_a_small_budget_is_enough_for_a_smooth_peak():
     (maximum,), _ = searched(lambda x: -(x - 1) @ (x - 1), [(-5, 5)] * 5, budget=150)
     assert maximum.x == pytest.approx(np.ones(5), abs=1e-5)
+
+
+def test_a_moderate_budget_is_not_used_up_on_one_peak():
+    _, problem = searched(lambda x: -(x - 1) @ (x - 1), [(-5, 5)] * 3, budget=6000)
+    assert problem.state.evaluations < 4000
 
 
 @pytest.mark.parametrize("budget", [0, 9, -1, 100.5, math.inf, math.nan, "many"])

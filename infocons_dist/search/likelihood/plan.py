@@ -36,17 +36,17 @@ def optimisers(state: State, evaluations: int, rng: Generator) -> list[Work]:
     size, is_blind = len(best.place), other.height < state.floor
     usual = usual_population(size)
     large = max(usual, min(size * _POPULATIONS[turn % len(_POPULATIONS)], evaluations // (80 + 8 * size)))
-    recombinations = [Recombine(parents, state.floor, 150 * (size + 2))] * (len(parents) > 2)
+    recombinations = [Recombine(parents, state.floor, min(150 * (size + 2), evaluations // 6 + 1))] * (len(parents) > 2)
     local_spread, local_population = 10 ** rng.uniform(-2.5, -1), usual * int(rng.choice([1, 2, 4]))
-    evolutions = [
+    mixed: list[Work] = [
         Evolve(other.place, 0.25, large, best.height, is_blind=True),
+        *recombinations * 2,
         Evolve(best.place, local_spread, local_population, best.height, is_blind=False),
         Evolve(high.place, 10 ** rng.uniform(-2, -0.7), 2 * usual, best.height, is_blind=False),
     ]
     return [
         Scan(best, 64 << turn % 4, is_blind=False),
-        *recombinations * 2,
-        *(recombinations * 4 if state.is_gaining_ties and turn % 3 else evolutions),  # a run gives only one maximum
+        *(recombinations * 6 if state.is_gaining_ties and turn % 3 else mixed),  # CMA-ES gives only one maximum
         Anneal(other, 200 * size, is_blind) if turn % 2 else Scan(other, 64, is_blind),
     ]
 

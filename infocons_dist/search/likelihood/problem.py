@@ -39,6 +39,7 @@ class LikelihoodProblem:
         effort = self.function.size * self._later_cells / _CELLS
         self.budget = int(_BUDGET * effort) if budget is None else _whole_number("budget", budget, least=PROBES + 2)
         self._patience = int(_PATIENCE * effort)
+        self._ampleness = min(self.budget / (_BUDGET * effort), 1)
         self.state = State()
         self.on_stage: Callable[[], None] = lambda: None
         self.run = partial(run_task, self.function)  # it goes to the workers without the state
@@ -89,14 +90,18 @@ class LikelihoodProblem:
     @property
     def _is_surveying(self) -> bool:
         """Whether this round only climbs from cells that fill the box, as is best while the maxima seem to be few."""
-        state = self.state
-        climbs = self.cells + (len(state.rounds) - 1) * self._later_cells // 2
-        return not state.peaks or (state.has_few_maxima and 2 * sum(peak.arrivals for peak in state.peaks) >= climbs)
+        return not self.state.peaks or self.state.has_few_maxima
+
+    @property
+    def _survey_share(self) -> float:
+        """Of the evaluations left. A small budget starts with few climbs, which gain little if the maxima are many."""
+        return 0.7 if self.state.rounds else 0.15 + 0.35 * self._ampleness
 
     def _is_done(self) -> bool:
         state = self.state
         is_quiet = self.is_settled and state.quiet_for(len(state.ties)) >= self._patience
-        return state.is_explored or is_quiet or self._left_to_explore <= 0
+        is_refined = bool(state.peaks) and state.peaks[0].status == Status.REFINED
+        return (state.is_explored and is_refined) or is_quiet or self._left_to_explore <= 0
 
     def _rng(self) -> np.random.Generator:
         return np.random.default_rng(self.state.evaluations)
@@ -104,7 +109,7 @@ class LikelihoodProblem:
     def _sample(self, run_stage: RunStage) -> None:
         state, size = self.state, self.function.size
         if self._is_surveying:
-            points = max(self._left_to_explore // 5, 1)
+            points = max(int(self._left_to_explore * self._survey_share / 3), 1)
             count = min(self._later_cells // 2 if state.rounds else self.cells, points)
             cells = plan.blind_cells(size, count, min(plan.SAMPLES, points // count))
         else:
@@ -134,7 +139,7 @@ class LikelihoodProblem:
         state, limit, rng = self.state, self._left_to_explore, self._rng()
         works: list[Work] = [*state.climbs]
         if self._is_surveying:
-            limit = min(limit, max(limit // 2, 30 * (self.function.size + 1)))
+            limit = min(limit, max(int(limit * self._survey_share), 30 * (self.function.size + 1)))
         else:
             sets = self._later_cells // _CELLS
             works[:0] = [work for _ in range(sets) for work in plan.optimisers(state, limit * 2 // 3 // sets, rng)]
@@ -159,15 +164,18 @@ class LikelihoodProblem:
         self.state.peaks = merged(peaks, owners)
 
     def _refine_best(self, run_stage: RunStage) -> None:
-        """Refines the best peak; and its closest rivals too, if the peaks are few or this round is the last."""
-        peaks = self.state.peaks
-        chosen = peaks[: _FEW if len(peaks) <= _FEW or self._is_done() else 1]
+        """Refines the best peak, and its closest rivals too if the peaks are few or this round is the last."""
+        peaks, is_last = self.state.peaks, self._is_done()
+        chosen = peaks[: _FEW if len(peaks) <= _FEW or is_last else 1]
         works = [Refine(peak, Status.REFINED) for peak in chosen if peak.status < Status.REFINED]
-        self._refine(run_stage, works, max(self._left // 4, sum(one.wanted(self.function.size) for one in works[:1])))
+        wanted = [work.wanted(self.function.size) for work in works]
+        if not (is_last or self.state.is_explored) and sum(wanted) > 2 * self._left // 3:
+            works = [work for work in works if not work.peak.status]  # a converged peak's last digits can wait
+        self._refine(run_stage, works, max(self._left // 3, sum(wanted[:1]) if is_last else 0))
 
     def _refine_others(self, run_stage: RunStage) -> None:
         """Brings the highest stalled searches to an end, and more of them after the last round."""
-        peaks, limit = self.state.peaks[: self._later_cells], self._patience // 12
+        peaks, limit = self.state.peaks[: self._later_cells], min(self._patience // 12, self._left // 20)
         if self._is_done():
             peaks, limit = self.state.peaks, self._patience // 2
         self._refine(run_stage, [Refine(peak, Status.CONVERGED) for peak in peaks if not peak.status], limit)

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from infocons_dist.search.likelihood.noise import Noise
-from infocons_dist.search.likelihood.peaks import Peak, Status
+from infocons_dist.search.likelihood.peaks import Peak
 from infocons_dist.search.likelihood.tasks import Climb
 
 _NEGLIGIBLE = 1e-6  # as a difference of log likelihoods
 _UNEXPLORED = 1e-3
+_MANY_ARRIVALS = 8
 
 
 class Round(NamedTuple):
@@ -52,16 +53,19 @@ class State:
         return len(self.rounds) > 1 and before.best >= self.floor and len(self.ties) > max(1.05 * before.ties, 3)
 
     @property
+    def arrivals(self) -> int:
+        return sum(peak.arrivals for peak in self.peaks)
+
+    @property
     def has_few_maxima(self) -> bool:
         """Whether the searches keep arriving at the same maxima: none was reached only once."""
-        return bool(self.peaks) and all(peak.status and peak.arrivals > 1 for peak in self.peaks)
+        return self.arrivals >= _MANY_ARRIVALS and all(peak.status and peak.arrivals > 1 for peak in self.peaks)
 
     @property
     def is_explored(self) -> bool:
         """Whether unseen maxima are expected to attract next to none of the box, by Boender and Rinnooy Kan's rule."""
-        maxima, arrivals = len(self.peaks), sum(peak.arrivals for peak in self.peaks)
-        is_refined = self.has_few_maxima and self.peaks[0].status == Status.REFINED
-        return is_refined and maxima * (maxima + 1) < _UNEXPLORED * arrivals * (arrivals - 1)
+        maxima, arrivals = len(self.peaks), self.arrivals
+        return self.has_few_maxima and maxima * (maxima + 1) < _UNEXPLORED * arrivals * (arrivals - 1)
 
     def quiet_for(self, ties: int = 0) -> int:
         """The evaluations since the round that first had the best value, with at least so many peaks at it."""
@@ -70,7 +74,8 @@ class State:
         return self.evaluations - next(ends, self.evaluations)
 
     def is_settled(self, patience: int) -> bool:
-        """Whether the best value is unlikely to rise: it has stood for long, or less long but was reached twice."""
-        is_confirmed = sum(peak.arrivals for peak in self.ties) > 1
-        needed = min(patience, self.evaluations / 2) if is_confirmed else 1.5 * patience
-        return self.is_explored or self.quiet_for() >= needed
+        """Whether the best value is unlikely to rise: the more searches reached it, the sooner that holds."""
+        arrivals = sum(peak.arrivals for peak in self.ties)
+        is_usual = self.has_few_maxima and arrivals >= _MANY_ARRIVALS
+        needed = min(patience, self.evaluations / 2) if arrivals > 1 else 1.5 * patience
+        return self.is_explored or is_usual or self.quiet_for() >= needed
