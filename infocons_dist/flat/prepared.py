@@ -15,6 +15,7 @@ from infocons_dist.flat.index.pose_grid import shared_spacings
 from infocons_dist.flat.index.symmetry import symmetry_of
 from infocons_dist.flat.index.template_bank import BankEntry, FilterBank, bank_of, entry_of
 from infocons_dist.flat.index.template_pyramid import TemplatePyramids
+from infocons_dist.flat.index.upright import uprights_of
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.pose import centre_of
 from infocons_dist.flat.model.space import AffineSpace
@@ -22,6 +23,7 @@ from infocons_dist.flat.model.template import Template
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 from infocons_dist.flat.scoring.false_alarms import Clutter
+from infocons_dist.flat.scoring.pose_prior import PosePrior
 
 QUICK_SIDE, QUICK_SIDE_IN_COLOUR, FINE_SIDE = 12.0, 11.0, 18.5  # samples across an object
 CHEAP, AFFORDABLE = 3000.0, 28000.0  # a fine scan's multiplications for each pixel of a scene
@@ -46,6 +48,8 @@ class PreparedTemplates:
         self.pyramids = TemplatePyramids(self.samplers, space)
         self.symmetries = [symmetry_of(sampler) for sampler in self.samplers]
         orders = [symmetry.order for symmetry in self.symmetries]
+        self.uprights = uprights_of(self.samplers, orders, space)
+        self.pose_prior = PosePrior(self.uprights, self.samplers, FINE_SIDE)
         self.confusions = Confusions(self.samplers, orders, space)
         self.growth = Growth(self.anchors, self.samplers, space)
         self.perturbations = [perturbations_of(self.pyramids.levels[level]) for level in self.pyramids.bands[:, 0]]

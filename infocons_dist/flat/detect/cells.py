@@ -5,6 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise, product
 from typing import NamedTuple
 
+import numpy as np
+
+from infocons_dist.arrays import Indices
 from infocons_dist.flat.detect.frame import Frame
 from infocons_dist.flat.index.template_bank import FilterBank
 from infocons_dist.imaging.scan import WINDOW, Window
@@ -19,6 +22,28 @@ class BankWindow(NamedTuple):
 
 
 Cell = tuple[BankWindow, ...]
+TILE, TILE_UPRIGHTS = (1024, 512), 16  # the most pixels across and down, and the most templates
+
+
+class Tile(NamedTuple):
+    """A box of pixels for an object's centre, and the range of the upright templates that are sought there."""
+
+    box: Indices
+    first: int
+    end: int
+
+
+def tiles_of(uprights: int, frame: Frame) -> list[Tile]:
+    """Each position where an object's centre may lie, once for each upright template."""
+    left, top, right, bottom = frame.around_region(2)
+    spans = product(_intervals(top, bottom, 1, TILE[1]), _intervals(left, right, 1, TILE[0]))
+    boxes = [(start, first, end, last) for (first, last), (start, end) in spans]
+    return [
+        Tile(np.array(box), first, min(first + TILE_UPRIGHTS, uprights))
+        for box in boxes
+        if frame.touches_region(box, 2)
+        for first in range(0, uprights, TILE_UPRIGHTS)
+    ]
 
 
 def cells_of(banks: Sequence[FilterBank], depth: int, frame: Frame) -> list[Cell]:

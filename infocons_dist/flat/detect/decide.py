@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.flat.detect.frame import Frame
 from infocons_dist.flat.detect.verify import Verified
 from infocons_dist.flat.index.footprint import MAX_OVERLAP
 from infocons_dist.flat.prepared import PreparedTemplates
@@ -16,6 +17,8 @@ from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Query
 
 NEUTRAL_TINT = 0.03  # the share of chroma that noise and compression give a grey object
+# What an upright reading gains in unit LLR: if only noise is left, and if the template itself is not exact.
+UPRIGHT_WEIGHTS = 0.02, 0.6
 CONTRAST_WEIGHT = 0.04  # in unit LLR, for each unit of log contrast: it only breaks ties
 
 
@@ -30,8 +33,9 @@ class Decision(NamedTuple):
         return np.array([verdict.winner for verdict in self.verdicts], np.int64)
 
 
-def decide(prepared: PreparedTemplates, verified: Verified, trials: float, query: Query, origin: Doubles) -> Decision:
-    """The verdicts on the candidates. `origin` is where the searched pixels start in the user's scene."""
+def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame: Frame) -> Decision:
+    """The verdicts on the candidates."""
+    trials = prepared.trials_in(frame.region_area)
     if query.min_score is not None:
         verified = verified.take(verified.candidates["score"] * verified.candidates["sign"] >= query.min_score)
     candidates, agreements, models = verified.candidates, verified.agreements.copy(), verified.candidates["model"]
@@ -39,7 +43,9 @@ def decide(prepared: PreparedTemplates, verified: Verified, trials: float, query
     # Whole numbers of 8 or 16 bits, and fractions of 1, differ by factors of 256.
     relit = CONTRAST_WEIGHT * np.abs((agreements["log_contrast"] + math.log(16)) % math.log(256) - math.log(16))
     likelihoods = agreements["likelihood"] - agreements["miscoloured"]
-    log_odds = verified.log_ratios + pixel_log_ratio(prepared.pyramids, candidates, likelihoods, relit)
+    upright, square = prepared.pose_prior.nearness(candidates)
+    favoured = (upright + square) / 2 * np.interp(agreements["misfit"], (1.2, 3), UPRIGHT_WEIGHTS)
+    log_odds = verified.log_ratios + pixel_log_ratio(prepared.pyramids, candidates, likelihoods, relit - favoured)
     log_odds += prepared.log_priors[models]
     order = np.argsort(-log_odds, kind="stable")
     leaders = order[prepared.footprints.suppressors(candidates.take(order)) == np.arange(len(order))]
@@ -49,8 +55,10 @@ def decide(prepared: PreparedTemplates, verified: Verified, trials: float, query
     least = np.where(prepared.are_silhouettes[models], fits.unexplained, np.minimum.reduce(fits))
     by_pixels = pixel_terms(prepared.pyramids, models, least, agreements["in_frame"])
     terms = np.column_stack([verified.terms.reshape(-1, 9), by_pixels])
-    by_clutter = prepared.clutter.log_expected(terms, models, trials)
-    stand_out = prepared.clutter.log_expected(np.maximum(terms, 0), models, trials) < math.log(Query().false_alarms)
+    fewer_trials = square * prepared.pose_prior.log_share(frame.region_area, trials)
+    by_clutter = prepared.clutter.log_expected(terms, models, trials) + fewer_trials
+    at_best = prepared.clutter.log_expected(np.maximum(terms, 0), models, trials) + fewer_trials
+    stand_out = at_best < math.log(Query().false_alarms)
     # Where clear copies of a class abound, one more is that many times likelier to be real (Benjamini and Hochberg).
     copies = np.bincount(models[leaders[(stand_out & (fits.whole < COPY))[leaders]]], minlength=len(prepared.templates))
     by_clutter -= np.log(np.maximum(copies, 1))[models] * ((fits.whole < COPY) & (agreements["in_frame"] > 0.9))
@@ -60,7 +68,7 @@ def decide(prepared: PreparedTemplates, verified: Verified, trials: float, query
     )
     significance = -np.logaddexp(by_clutter, by_lookalikes) / math.log(10)
 
-    maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates) + origin)
+    maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates) + frame.origin)
     # The overlap could be all the evidence of a doubtful match, unless it is a copy.
     tolerated = np.interp(-by_clutter / math.log(10), (3, 7), (0.2, MAX_OVERLAP))
     tolerated[fits.whole < COPY] = MAX_OVERLAP

@@ -39,31 +39,8 @@ def estimate(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates
         found[poor[surer]], covariances[poor[surer]] = band[surer], by_band[surer]
     in_part, found["ignored"] = found["ignored"] > 0, 0
     pyramids.refine(scene, found, np.where(in_part, levels, -1), SCORE_ONLY)
-    if len(copies := _digital_copies(prepared, scene, found, levels, snapped := _snapped(prepared, found))):
-        exact = snapped.take(copies)
-        covariances[copies], found[copies] = _fit(prepared, scene, exact, levels[copies], FINAL), exact
     found["unit_llr"][:, :-1], found["bandwidth"] = candidates["unit_llr"][:, :-1], candidates["bandwidth"]
     return Estimates(_canonical(prepared, found), covariances)
-
-
-def _snapped(prepared: PreparedTemplates, candidates: Candidates) -> Candidates:
-    """The candidates at the nearest pose that takes pixels to pixels: whole shifts and right angles."""
-    snapped, poses = candidates.copy(), candidates["pose"]
-    quarters, extents = np.round(poses[:, 2:3] / (np.pi / 2)), prepared.footprints.extents[candidates["model"]]
-    half = (np.where(quarters % 2, extents[:, ::-1], extents) - 1) / 2
-    snapped["pose"] = np.hstack([np.round(poses[:, :2] - half) + half, quarters * np.pi / 2, 0 * poses[:, 3:]])
-    snapped["perspective"] = snapped["ignored"] = 0
-    return snapped
-
-
-def _digital_copies(
-    prepared: PreparedTemplates, scene: Octaves, found: Candidates, levels: Indices, snapped: Candidates
-) -> Indices:
-    """Those that fit far better when `snapped`. Lines a pixel wide leave maxima too narrow for a solver to find."""
-    moves = np.abs(found["pose"] - snapped["pose"])[:, 2:].sum(axis=1) * prepared.footprints.radii[found["model"]]
-    is_near = (moves < 4) & (np.abs(found["score"]) < 0.999)
-    prepared.pyramids.refine(scene, snapped, np.where(is_near, levels, -1), SCORE_ONLY)
-    return np.flatnonzero(1 - snapped["score"] * snapped["sign"] < 0.5 * (1 - found["score"] * found["sign"]))
 
 
 def _on_band(
@@ -91,7 +68,7 @@ def _fit(
     precisions, gradients = prepared.pyramids.measure(scene, candidates, levels, options)
     if any(prepared.space.free[2:]):
         freedom = _demanded_freedom(prepared, candidates, precisions, gradients)
-        if len(freed := np.flatnonzero(freedom > candidates["freedom"])):
+        if len(freed := np.flatnonzero((freedom > candidates["freedom"]) & (candidates["freedom"] >= IN_RANGES))):
             again = candidates.take(freed)
             again["freedom"] = freedom[freed]
             precise = prepared.pyramids.measure(scene, again, levels[freed], options._replace(steps=12))[0]

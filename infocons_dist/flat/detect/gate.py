@@ -23,6 +23,7 @@ EVIDENCE_SHARE = 0.6  # a better class, a restart or a change of perspective can
 CLOSE_LLR = 0.45  # a correlation of 0.77 in a band: the pixels may yet show an exact copy, however plain the template
 FAINT_LLR = 0.22  # a correlation of 0.6
 CLEAR_SCORE = 0.88  # the usual gate lets through whatever correlates this well, pixel for pixel
+UPRIGHT_SCORE, EXACT_SCORE = 0.86, 0.96
 STRICTNESSES = (1.0, 0.92, 0.8, 0.62, 0.4)  # the usual one, and the steps by which a lax query goes lower
 QUICK = 1.35  # the strictness of a first look for the one best match
 LAX_SHARE = 0.48  # of the usual evidence, if matches are wanted however poor they are
@@ -44,6 +45,10 @@ class Gate(NamedTuple):
     def correlations(self, dof: Doubles) -> Doubles:
         """The least correlation with the scene's gradient field, for fields of so many degrees of freedom."""
         return np.asarray(np.minimum(CORRELATION / np.sqrt(dof), MAX_CORRELATION) * self.strictness)
+
+    def correlation(self, is_turned: bool) -> float:
+        """The least correlation coefficient of an upright copy. The scan is left to find the poorer of turned ones."""
+        return EXACT_SCORE if self.is_quick or is_turned else UPRIGHT_SCORE * self.strictness
 
     @property
     def close_llr(self) -> float:

@@ -6,13 +6,18 @@ import numpy as np
 
 from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.detect.final_pose import estimate
-from infocons_dist.flat.kernels.records import BANDS, CANDIDATE
+from infocons_dist.flat.kernels.records import BANDS, CANDIDATE, IN_RANGES, SHIFTS, UNSTRETCHED
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.scoring.agreement import AGREEMENT, Agreements, agreements_of, check_occluders
 from infocons_dist.flat.scoring.evidence import log_ratio, terms
 from infocons_dist.flat.scoring.fit_test import needs_occluder
 from infocons_dist.imaging.kernels.sample import Octaves
+
+MODEL_MISFIT = 2.0  # from here on, the residual is mostly not noise
+NEEDED_GAIN = 1.5  # the factor by which more freedom must then lessen what is unexplained
+CLOSE = 0.3  # of the variance; if more is unexplained, that is no measure of the pose
+MIN_STRETCH = 0.015  # in (a, b)
 
 
 class Verified(NamedTuple):
@@ -42,7 +47,40 @@ class Verified(NamedTuple):
 
 
 def verify(prepared: PreparedTemplates, scene: Octaves, channels: int, candidates: Candidates) -> Verified:
-    """`channels` are those of the scene, which may be more than a template has."""
+    """The candidates at the simplest poses that explain them. `channels` are the scene's.
+
+    Where an object differs from its template by more than noise, a free fit bends to take up some of the difference.
+    So it is fitted again without stretch, or with a shift alone if it was found upright.
+    """
+    free = candidates.copy()
+    free["freedom"] = np.maximum(candidates["freedom"], IN_RANGES)
+    verified = _verified(prepared, scene, channels, free)
+    rows, starts = _simpler_starts(prepared, candidates, verified)
+    if len(rows):
+        simpler = _verified(prepared, scene, channels, starts)
+        suffices = simpler.agreements["unexplained"] < NEEDED_GAIN * verified.agreements["unexplained"][rows]
+        for column, simple in zip(verified, simpler.take(suffices), strict=True):
+            column[rows[suffices]] = simple
+    return verified
+
+
+def _simpler_starts(
+    prepared: PreparedTemplates, candidates: Candidates, verified: Verified
+) -> tuple[Indices, Candidates]:
+    """The rows whose fit may have bent, and their starts with less freedom."""
+    final, agreements = verified.candidates, verified.agreements
+    shift = np.hypot(*(final["pose"] - candidates["pose"])[:, :2].T)
+    has_strayed = (candidates["freedom"] == SHIFTS) & ((shift > 1) | (prepared.pose_prior.nearness(final)[1] < 0.7))
+    is_stretched = np.hypot(*final["pose"][:, 4:].T) > MIN_STRETCH
+    is_inexact = (agreements["misfit"] > MODEL_MISFIT) & (agreements["unexplained"] < CLOSE)
+    starts = final.copy()
+    starts["pose"][:, 4:], starts["perspective"], starts["freedom"] = 0, 0, UNSTRETCHED
+    starts[has_strayed] = candidates[has_strayed]
+    rows = np.flatnonzero(is_inexact & (has_strayed | is_stretched))
+    return rows, starts.take(rows)
+
+
+def _verified(prepared: PreparedTemplates, scene: Octaves, channels: int, candidates: Candidates) -> Verified:
     pyramids, (final, covariances) = prepared.pyramids, estimate(prepared, scene, candidates)
     levels = pyramids.levels[pyramids.unfiltered_levels(final)]
     moments = pyramids.moments(scene, final, channels)

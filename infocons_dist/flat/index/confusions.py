@@ -12,7 +12,7 @@ from infocons_dist.arrays import Doubles, Floats, Indices
 from infocons_dist.flat.index.pose_grid import shared_spacings
 from infocons_dist.flat.model.polar_pose import affines_of, displacements, homogeneous
 from infocons_dist.flat.model.space import AffineSpace
-from infocons_dist.flat.sampling.candidates import Candidates, moved
+from infocons_dist.flat.sampling.candidates import Candidates, moved, runs_of
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler, replica_maps
 
 THUMBNAIL_SIDE, THUMBNAIL_RADIUS = 11, 12  # in samples
@@ -62,9 +62,7 @@ class Confusions:
 
     def rivals_of(self, seeds: Candidates) -> tuple[Candidates, Indices]:
         """What else each seed could be, at its place, and for each of those the index of its seed."""
-        firsts, counts = self._ends[seeds["model"]], np.diff(self._ends)[seeds["model"]]
-        origins = np.repeat(np.arange(len(seeds)), counts)
-        rows = np.arange(len(origins)) + (firsts - (counts.cumsum() - counts))[origins]
+        origins, rows = runs_of(self._ends[seeds["model"]], self._ends[seeds["model"] + 1])
         rivals = moved(seeds.take(origins), self._affines[rows], self._space)
         rivals["model"], rivals["sign"] = self._models[rows], rivals["sign"] * self._signs[rows]
         return rivals, origins

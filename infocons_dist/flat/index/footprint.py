@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.flat.kernels.block_moments import ACROSS
-from infocons_dist.flat.kernels.suppress import MASK_POINTS, MASK_SIDE, Shapes, deduplicate, suppress
+from infocons_dist.flat.kernels.suppress import MASK_POINTS, MASK_SIDE, Shapes, deduplicate, mark_covered, suppress
 from infocons_dist.flat.model.polar_pose import affines_of, mapped
 from infocons_dist.flat.model.template import Template
-from infocons_dist.flat.sampling.candidates import Candidates
+from infocons_dist.flat.sampling.candidates import Candidates, runs_of
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 
 MAX_OVERLAP = 0.62  # a little over the documented 60 %, as it is measured on a sample of points
-_BLOCK_POINTS = (np.argwhere(np.ones((2 * ACROSS, 2 * ACROSS)))[:, ::-1] + 0.5) / (2 * ACROSS) - 0.5  # four in each
 
 
 class Footprints:
@@ -49,16 +48,18 @@ class Footprints:
         longest = np.exp(poses[:, 3] + np.arcsinh(np.hypot(poses[:, 4], poses[:, 5])))
         return np.asarray(longest * np.sqrt(3) * self.radii[candidates["model"]])
 
-    def blocks_under(self, candidate: Candidates, others: Candidates) -> Flags:
-        """For each of the `others`, which of a candidate's 8x8 blocks lie on its mask, at least in part."""
-        own, theirs = affines_of(candidate["pose"])[0], affines_of(others["pose"])
-        points = _BLOCK_POINTS * self.extents[candidate["model"]] @ own[:, :2].T + own[:, 2]
-        seen = (
-            (points - theirs[:, None, :, 2]) @ np.linalg.inv(theirs[..., :2]).mT / self.extents[others["model"], None]
-        )
-        columns, rows = np.moveaxis(np.clip((seen + 0.5) * MASK_SIDE, 0, MASK_SIDE - 1).astype(int), 2, 0)
-        is_under = (np.abs(seen) < 0.5).all(axis=2) & self.shapes.masks[others["model"][:, None], rows, columns]
-        return np.asarray(is_under.reshape(-1, ACROSS, 2, ACROSS, 2).any(axis=(2, 4)).reshape(len(others), -1))
+    def overlaps(self, candidates: Candidates, lower: Indices, upper: Indices) -> tuple[Indices, Flags]:
+        """The pairs of one `lower` and one `upper` candidate that overlap, and which of the lower's blocks do."""
+        centres, radii = candidates["pose"][:, :2], self.radii_of(candidates)
+        upper, reach = upper[np.argsort(centres[upper, 0])], radii[lower] + radii[upper].max(initial=0)
+        firsts, ends = np.searchsorted(centres[upper, 0], centres[lower, 0] + [-reach, reach])
+        origins, rows = runs_of(firsts, ends)
+        pairs = np.column_stack([lower[origins], upper[rows]])
+        distances = np.hypot(*(centres[pairs[:, 0]] - centres[pairs[:, 1]]).T)
+        pairs = pairs[(distances < radii[pairs].sum(axis=1)) & (pairs[:, 0] != pairs[:, 1])]
+        blocks, models = np.zeros((len(pairs), ACROSS, ACROSS), bool), np.ascontiguousarray(candidates["model"])
+        mark_covered(affines_of(candidates["pose"]), models, pairs, frozen(self.shapes), blocks)
+        return pairs[touch := blocks.any(axis=(1, 2))], blocks[touch].reshape(-1, ACROSS**2)
 
     def are_distinct(self, candidates: Candidates, reach: Doubles) -> Flags:
         """Which candidates have none of their model before them within that model's `reach`, in its pixels."""

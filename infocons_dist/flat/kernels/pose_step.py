@@ -12,7 +12,7 @@ from infocons_dist.arrays import Doubles
 from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
 from infocons_dist.compiled.linalg import solve_definite
 from infocons_dist.flat.kernels.photometric_fit import PARAMETERS
-from infocons_dist.flat.kernels.records import IN_RANGES, PROJECTIVE
+from infocons_dist.flat.kernels.records import IN_RANGES, PROJECTIVE, SHIFTS
 
 LEEWAY = 0.3  # how far a pose may go past a range: in radians, in log scale, or in the length of (a, b)
 MAX_FORESHORTENING = 0.45  # of g u + h v, at a corner
@@ -85,13 +85,13 @@ def _normal_equations(size: int, matrices: Doubles) -> None:
 def _range(level: Any, k: int, freedom: int) -> tuple[float, float]:
     """The bounds of the angle (k = 2) or the log scale (k = 3). One that is fixed stays fixed."""
     low, high = level.low[k - 2], level.high[k - 2]
-    leeway = LEEWAY * (freedom != IN_RANGES and low < high)
+    leeway = LEEWAY * (freedom > IN_RANGES and low < high)
     return low - leeway, high + leeway
 
 
 @kernel_helper
 def _max_stretch(level: Any, freedom: int) -> float:
-    return float(level.stretch + LEEWAY * (freedom != IN_RANGES and level.stretch > 0))
+    return float(level.stretch * (freedom >= IN_RANGES) + LEEWAY * (freedom > IN_RANGES and level.stretch > 0))
 
 
 @kernel_helper
@@ -100,7 +100,7 @@ def _hold_at_bounds(pose: Doubles, level: Any, freedom: int, size: int, normal: 
     stiff = 1e9 * (normal[2, 2] + normal[3, 3])
     for k in range(2, 4):
         low, high = _range(level, k, freedom)
-        normal[k, k] += stiff * (pose[k] >= high if normal[k, size] > 0 else pose[k] <= low)
+        normal[k, k] += stiff * (freedom == SHIFTS or (pose[k] >= high if normal[k, size] > 0 else pose[k] <= low))
     a, b, stretch = pose[4], pose[5], _max_stretch(level, freedom)
     if stretch == 0:
         normal[4, 4] += stiff

@@ -6,7 +6,7 @@ from infocons_dist.flat.kernels.block_scores import BLOCKS
 from infocons_dist.flat.kernels.photometric_fit import PARAMETERS
 
 BANDS = 3  # band-passed levels, at most; an unfiltered one follows them
-IN_RANGES, PAST_RANGES, PROJECTIVE = range(3)  # how freely a candidate's pose may move
+SHIFTS, UNSTRETCHED, IN_RANGES, PAST_RANGES, PROJECTIVE = range(-2, 3)  # how freely a candidate's pose may move
 
 LEVEL = np.dtype(
     [

@@ -64,17 +64,37 @@ def _area(affine: Doubles) -> float:
 
 
 @kernel_helper
+def _lands(affine: Doubles, u: float, v: float, upper: Doubles, extent: Doubles, mask: Flags) -> tuple[bool, bool]:
+    """Whether a point of one object falls on the `mask` of the object at `upper`, and whether into its box."""
+    x = affine[0, 0] * u + affine[0, 1] * v + affine[0, 2] - upper[0, 2]
+    y = affine[1, 0] * u + affine[1, 1] * v + affine[1, 2] - upper[1, 2]
+    column = (upper[1, 1] * x - upper[0, 1] * y) * (MASK_SIDE / (_area(upper) * extent[0])) + MASK_SIDE / 2
+    row = (upper[0, 0] * y - upper[1, 0] * x) * (MASK_SIDE / (_area(upper) * extent[1])) + MASK_SIDE / 2
+    in_box = 0 <= column < MASK_SIDE and 0 <= row < MASK_SIDE
+    return in_box and mask[int(row), int(column)], in_box
+
+
+@kernel_helper
 def _shares_covered(affine: Doubles, points: Doubles, upper: Doubles, extent: Doubles, mask: Flags) -> Any:
     """The shares of one object's `points` that fall on the `mask` of the object at `upper`, and into its box."""
-    on_mask, in_box, area = 0, 0, _area(upper)
+    on_mask = in_box = 0
     for k in range(MASK_POINTS):
-        x = affine[0, 0] * points[k, 0] + affine[0, 1] * points[k, 1] + affine[0, 2] - upper[0, 2]
-        y = affine[1, 0] * points[k, 0] + affine[1, 1] * points[k, 1] + affine[1, 2] - upper[1, 2]
-        u = ((upper[1, 1] * x - upper[0, 1] * y) / area / extent[0] + 0.5) * MASK_SIDE
-        v = ((upper[0, 0] * y - upper[1, 0] * x) / area / extent[1] + 0.5) * MASK_SIDE
-        if 0 <= u < MASK_SIDE and 0 <= v < MASK_SIDE:
-            on_mask, in_box = on_mask + mask[int(v), int(u)], in_box + 1
+        is_on, is_in = _lands(affine, points[k, 0], points[k, 1], upper, extent, mask)
+        on_mask, in_box = on_mask + is_on, in_box + is_in
     return on_mask / MASK_POINTS, in_box / MASK_POINTS
+
+
+@kernel(reads("f8", 3), reads("i8"), reads("i8", 2), SHAPES, writes("?", 3))
+def mark_covered(affines: Doubles, models: Indices, pairs: Indices, shapes: Shapes, out: Flags) -> None:
+    """For each pair (lower, upper), set the blocks of the lower's box in which one of four points is on the upper."""
+    steps = 2 * out.shape[1]
+    for k in range(len(pairs)):
+        own, upper, other = affines[pairs[k, 0]], affines[pairs[k, 1]], models[pairs[k, 1]]
+        size, extent, mask = shapes.extents[models[pairs[k, 0]]], shapes.extents[other], shapes.masks[other]
+        for row in range(steps):
+            for column in range(steps):
+                u, v = ((column + 0.5) / steps - 0.5) * size[0], ((row + 0.5) / steps - 0.5) * size[1]
+                out[k, row // 2, column // 2] |= _lands(own, u, v, upper, extent, mask)[0]
 
 
 @kernel_helper

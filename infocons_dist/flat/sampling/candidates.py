@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.arrays import Doubles, composed
+from infocons_dist.arrays import Doubles, Indices, composed
 from infocons_dist.flat.kernels.records import CANDIDATE
 from infocons_dist.flat.model.polar_pose import (
     affines_of,
@@ -42,3 +42,10 @@ def moved(candidates: Candidates, own_from_new: Doubles, space: AffineSpace) -> 
     for name in ("sign", "freedom", "coarse_score"):
         new[name] = candidates[name]
     return new
+
+
+def runs_of(firsts: Indices, ends: Indices) -> tuple[Indices, Indices]:
+    """For all ranges from a first to before its end: the number of the range, and the values in it."""
+    counts = ends - firsts
+    origins = np.repeat(np.arange(len(counts)), counts)
+    return origins, np.arange(len(origins)) + (ends - counts.cumsum())[origins]

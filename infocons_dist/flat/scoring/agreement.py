@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from infocons_dist.arrays import Doubles, Flags
+from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.kernels.block_moments import ABOVE, ACROSS, AREA, BELOW, NOISE, NOISE_N, SS, ST, TT, N, S, T
 from infocons_dist.flat.scoring.occluders import VISIBLE_PARTS
 
@@ -75,6 +75,7 @@ class _Spread(NamedTuple):
         return np.asarray(self.ss - 2 * gain * self.st + gain**2 * self.tt)
 
 
+_PARTS = VISIBLE_PARTS.T.astype(float)
 _PRODUCTS = ((SS, S, S), (ST, S, T), (TT, T, T))
 
 
@@ -114,13 +115,12 @@ def agreements_of(moments: Doubles, signs: Doubles, in_colour: NDArray[np.bool_]
     return found, _add_partial_fit(found, blocks, local, noise)
 
 
-def fit_in(agreements: Agreements, shown: Flags) -> tuple[Doubles, Doubles]:
-    """What is unexplained in the (candidates, blocks) that are `shown`, and their share of the object."""
-    sums = np.einsum("nbk,nb->nk", agreements["blocks"], shown, dtype=float)
-    share = np.minimum(
-        sums[:, N] / agreements["blocks"][..., AREA].sum(axis=1), (agreements["detail"] * shown).sum(axis=1)
-    )
-    return _Spread.of(sums[:, None]).unexplained(agreements["noise"]), share
+def fit_in(agreements: Agreements, rows: Indices, shown: Flags) -> tuple[Doubles, Doubles]:
+    """What is unexplained in the blocks that are `shown` of each of the `rows`, and their share of the object."""
+    sums = (shown[:, None].astype(np.float32) @ agreements["blocks"][rows]).astype(float)
+    areas = agreements["blocks"][..., AREA].sum(axis=1)[rows]
+    share = np.minimum(sums[:, 0, N] / areas, (agreements["detail"][rows] * shown).sum(axis=1))
+    return _Spread.of(sums).unexplained(agreements["noise"][rows]), share
 
 
 def check_occluders(agreements: Agreements, moments: Doubles, signs: Doubles) -> None:
@@ -222,9 +222,11 @@ def _misfit(blocks: Doubles, whole: _Spread, white: Doubles, detail: Doubles) ->
 def _add_partial_fit(found: Agreements, blocks: Doubles, local: _Spread, noise: Doubles) -> Doubles:
     detail = np.sqrt(_around_blocks(local.tt).max(axis=0)) * blocks[:, 0, :, N]
     found["detail"] = detail / (detail.sum(axis=1, keepdims=True) + 1e-30)
-    sums, rows = VISIBLE_PARTS @ blocks[..., : TT + 1], np.arange(len(blocks))
+    by_kind, rows = np.moveaxis(blocks[..., : TT + 1], 3, 0), np.arange(len(blocks))
+    # Each kind of sum stays contiguous, which makes all that follows several times faster.
+    sums = np.moveaxis((by_kind.reshape(-1, ACROSS**2) @ _PARTS).reshape(*by_kind.shape[:3], -1), 0, 3)
     parts = _Spread.of(sums)
-    shares = np.minimum(parts.n / blocks[:, 0, :, AREA].sum(axis=1, keepdims=True), found["detail"] @ VISIBLE_PARTS.T)
+    shares = np.minimum(parts.n / blocks[:, 0, :, AREA].sum(axis=1, keepdims=True), found["detail"] @ _PARTS)
     merits = unit_llr(parts.unexplained() + 0.003) * shares * (shares >= MIN_PART)
     found["occluder"] = best = merits.argmax(axis=1)
     part, whole = _Spread(*(each[rows, best] for each in parts)), _Spread.of(blocks[:, :1].sum(axis=2))

@@ -6,6 +6,7 @@ import numpy as np
 
 from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.index.footprint import Footprints
+from infocons_dist.flat.kernels.block_moments import ACROSS
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.scoring.agreement import Agreements, fit_in
 
@@ -41,18 +42,16 @@ def fits_of(footprints: Footprints, candidates: Candidates, agreements: Agreemen
     Those that fit alone come first. Each that then fits under them may cover others in turn, as in a stack of cards.
     """
     fits = Fits(_whole(agreements), _occluded(agreements), np.ones(len(candidates)))
-    centres, radii, alone = candidates["pose"][:, :2], footprints.radii_of(candidates), fits.unexplained
+    alone = fits.unexplained
     upper = newest = leaders[alone[leaders] < MAX_UNEXPLAINED]
     lower = leaders[(alone[leaders] > COVERED_FLOOR) & (agreements["visible"][leaders] > MIN_UNCOVERED)]
-    while len(newest):
-        for k in lower.tolist():
-            is_near = (np.hypot(*(centres[upper] - centres[k]).T) < radii[upper] + radii[k]) & (upper != k)
-            if is_near[-len(newest) :].any():
-                blocks = footprints.blocks_under(candidates[k : k + 1], candidates.take(upper[is_near]))
-                blocks = np.vstack(
-                    [blocks, blocks.any(axis=0)]
-                )  # a neighbour may lie below, so each is also tried alone
-                fits.covered[k] = min(fits.covered[k], _covered(agreements[[k] * len(blocks)], blocks).min())
+    under_any = np.zeros((len(candidates), ACROSS**2), bool)
+    while len(newest) and len(lower):
+        pairs, blocks = footprints.overlaps(candidates, lower, newest)
+        np.logical_or.at(under_any, pairs[:, 0], blocks)
+        # A neighbour may lie below, so each is also tried alone.
+        rows = np.append(pairs[:, 0], touched := np.unique(pairs[:, 0]))
+        np.minimum.at(fits.covered, rows, _covered(agreements, rows, np.vstack([blocks, under_any[touched]])))
         newest = np.setdiff1d(np.flatnonzero(fits.covered < MAX_UNEXPLAINED), upper)
         upper = np.append(upper, newest)
     return fits
@@ -77,8 +76,8 @@ def _occluded(agreements: Agreements) -> Doubles:
     return np.asarray(np.minimum(penalised + 2 * agreements["miscoloured"], 1))
 
 
-def _covered(agreements: Agreements, covered: Flags) -> Doubles:
-    """`covered` are the (candidates, blocks) that lie under other matches."""
-    unexplained, share = fit_in(agreements, ~covered)
-    penalised = unexplained / np.maximum(share, 0.5) + 2 * agreements["miscoloured"]
-    return np.asarray(np.where((share >= MIN_UNCOVERED) & covered.any(axis=1), np.minimum(penalised, 1), 1))
+def _covered(agreements: Agreements, rows: Indices, covered: Flags) -> Doubles:
+    """`covered` are the blocks of each of the `rows` that lie under other matches."""
+    unexplained, share = fit_in(agreements, rows, ~covered)
+    penalised = unexplained / np.maximum(share, 0.5) + 2 * agreements["miscoloured"][rows]
+    return np.asarray(np.where(share >= MIN_UNCOVERED, np.minimum(penalised, 1), 1))

@@ -1,0 +1,126 @@
+"""The order of a flat search's stages, and when it may stop. This runs on the driver."""
+
+import math
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from infocons_dist.flat.detect.cells import Cell, cells_of, tiles_of
+from infocons_dist.flat.detect.coarse_to_fine import are_distinct
+from infocons_dist.flat.detect.correlate_upright import Correlating
+from infocons_dist.flat.detect.decide import Decision, decide
+from infocons_dist.flat.detect.frame import Frame
+from infocons_dist.flat.detect.gate import Gate, gates_for
+from infocons_dist.flat.detect.places import places_of
+from infocons_dist.flat.detect.verify import Verified
+from infocons_dist.flat.prepared import PreparedTemplates
+from infocons_dist.flat.sampling.candidates import Candidates, joined
+from infocons_dist.flat.scoring.evidence import evidence
+from infocons_dist.search.match import Query
+from infocons_dist.search.problem import RunStage
+
+# A match is beyond doubt if it reaches the significance of one of these rows, and leaves no more unexplained.
+_SURE_FITS = np.array([(5.0, 0.1), (7.0, 0.4), (8.5, 1.0)])
+# What it leaves must not lie in one spot, as with a twin that differs in a digit. A quick look asks for the second.
+SCATTERED = 0.035, 0.2
+NOISE_MISFIT, EXACT_MISFIT, EXACT = 1.6, 1.3, 0.03  # less is asked of one that leaves little but noise
+LEADING_SHARE = 0.5  # of the evidence of the last match that was asked for; a better match has more than that
+TASK_SAMPLES, TASK_SIZES = (
+    200_000,
+    (8, 128),
+)  # that one task verifies: samples, and candidates
+
+
+class Scanning(NamedTuple):
+    cell: Cell
+    gate: Gate
+
+
+class Stages:
+    """One search in progress. It ends early once it has, beyond doubt, as many objects as were asked for."""
+
+    def __init__(self, prepared: PreparedTemplates, frame: Frame, query: Query, run_stage: RunStage) -> None:
+        self._prepared, self._frame, self._query, self._run_stage = prepared, frame, query, run_stage
+        self._trials = prepared.trials_in(frame.region_area)
+        self._followed, self._verified = joined([]), Verified.joined([])
+        self._decision: Decision | None = None
+
+    def run(self) -> Decision:
+        """The verdicts on all that was verified."""
+        for gate in gates_for(self._query, self._prepared.clutter, self._trials) if self._frame.region_area else ():
+            for candidates in self._proposed(gate):
+                self._verify(candidates)
+                if self._query.max_matches and len(self._followed) and self._is_beyond_doubt(gate):
+                    return self._decided()
+            if not gate.is_quick and len(self._decided().verdicts) >= (self._query.max_matches or 1):
+                break
+        return self._decided()
+
+    def _proposed(self, gate: Gate) -> Iterator[Candidates]:
+        """The candidates that pass a gate, scored on all bands, in batches from the cheapest to find to the dearest."""
+        if tiles := tiles_of(len(self._prepared.uprights), self._frame):
+            yield joined(list(self._run_stage("correlate", [Correlating(tile, gate) for tile in tiles])))
+        seen = joined([])  # what a stricter gate dropped is tried again
+        for depth, banks in enumerate(self._prepared.scans[: 1 if gate.is_quick else None]):
+            raised = self._raised(gate)
+            scanning = [Scanning(cell, raised) for cell in cells_of(banks, depth, self._frame)]
+            for seeds in self._leading_first(self._unseen(seen, joined(list(self._run_stage("scan", scanning))))):
+                seen = joined([seen, seeds])
+                yield self._refined(seeds, self._raised(gate))
+
+    def _refined(self, seeds: Candidates, gate: Gate) -> Candidates:
+        seeds = seeds.compress(gate.admits(self._prepared.pyramids, seeds, 1))
+        refined = joined(list(self._run_stage("refine", places_of(self._prepared, seeds, gate))))
+        return refined.compress(gate.admits_finally(self._prepared.pyramids, refined))
+
+    def _verify(self, candidates: Candidates) -> None:
+        if len(candidates := self._unseen(self._followed, candidates)):
+            pyramids = self._prepared.pyramids
+            samples = pyramids.levels["samples"][pyramids.unfiltered_levels(candidates)].mean()
+            size = int(np.clip(TASK_SAMPLES / samples, *TASK_SIZES))
+            tasks = np.array_split(candidates, math.ceil(len(candidates) / size))
+            self._verified = Verified.joined([self._verified, *self._run_stage("verify", tasks)])
+            self._followed, self._decision = joined([self._followed, candidates]), None
+
+    def _decided(self) -> Decision:
+        self._decision = self._decision or decide(self._prepared, self._verified, self._query, self._frame)
+        return self._decision
+
+    def _raised(self, gate: Gate) -> Gate:
+        """Once there are `max_matches`, the gate for what could beat the last of them, up to the default one."""
+        if not self._query.max_matches or len(self._followed) < self._query.max_matches:
+            return gate
+        if len((decision := self._decided()).verdicts) < self._query.max_matches:
+            return gate
+        last = max(10 ** -decision.maxima.significance[decision.winners[-1]], Query().false_alarms)
+        return gate._replace(evidence=max(gate.evidence, self._prepared.clutter.needed_evidence(self._trials, last)))
+
+    def _unseen(self, seen: Candidates, candidates: Candidates) -> Candidates:
+        """The distinct candidates, best first, without those that repeat one seen before and are hardly better."""
+        both = joined([seen, candidates])
+        strength = evidence(self._prepared.pyramids, both) * np.where(np.arange(len(both)) < len(seen), 1.15, 1)
+        order = np.argsort(-strength, kind="stable")
+        return both.take(order[are_distinct(self._prepared, both.take(order)) & (order >= len(seen))])
+
+    def _leading_first(self, seeds: Candidates) -> Iterator[Candidates]:
+        """The seeds that could be among the `max_matches` best, if that many look sure; then the rest."""
+        leading = len(seeds)
+        if count := self._query.max_matches:
+            places = np.flatnonzero(self._prepared.footprints.suppressors(seeds) == np.arange(len(seeds)))
+            if len(places) > count:
+                strength = evidence(self._prepared.pyramids, seeds)
+                leading = int(np.count_nonzero(strength >= LEADING_SHARE * strength[places[count - 1]]))
+        return (portion for portion in (seeds[:leading], seeds[leading:]) if len(portion))
+
+    def _is_beyond_doubt(self, gate: Gate) -> bool:
+        """Whether as many matches as were asked for stand out so far, and fit so well, that none can be better."""
+        decision = self._decided()
+        fits = decision.verified.agreements[decision.winners]
+        significance = decision.maxima.significance[decision.winners]
+        fits_well = (significance[:, None] > _SURE_FITS[:, 0]) & (fits["unexplained"][:, None] < _SURE_FITS[:, 1])
+        are_sure = fits_well.any(axis=1) & (fits["scattered"] > SCATTERED[gate.is_quick])
+        are_sure |= (fits["misfit"] < NOISE_MISFIT) & (significance > _SURE_FITS[0, 0])
+        are_exact = (fits["unexplained"] < EXACT) & (fits["misfit"] < EXACT_MISFIT)  # all that a plain template can be
+        are_sure |= are_exact & (significance > -math.log10(Query().false_alarms))
+        return bool(np.count_nonzero(are_sure) == self._query.max_matches)
