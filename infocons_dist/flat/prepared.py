@@ -41,6 +41,7 @@ class PreparedTemplates:
         self.templates, self.space, self.log_priors, self.clutter = templates, space, log_priors, clutter
         self.samplers = [TemplateSampler(template, space, channels) for template in self.templates]
         self.are_neutral = np.array([template.is_neutral for template in templates])
+        self.are_drawn = np.array([template.is_drawn for template in templates])
         self.are_silhouettes = np.array([template.is_silhouette for template in templates])
         self.channels = max(sampler.channels for sampler in self.samplers)
         self.anchors = anchors_of(templates, self.samplers, space)
@@ -52,7 +53,9 @@ class PreparedTemplates:
         self.pose_prior = PosePrior(self.uprights, self.samplers, FINE_SIDE)
         self.confusions = Confusions(self.samplers, orders, space)
         self.growth = Growth(self.anchors, self.samplers, space)
-        self.perturbations = [perturbations_of(self.pyramids.levels[level]) for level in self.pyramids.bands[:, 0]]
+        self.perturbations = [
+            perturbations_of(level, space) for level in self.pyramids.levels[self.pyramids.bands[:, 0]]
+        ]
         self.footprints = Footprints(self.templates, self.samplers)
         # How far from its centre an object and the scan around it can reach, in scene pixels.
         diagonals = np.array([np.hypot(*template.mask.shape) for template in templates])

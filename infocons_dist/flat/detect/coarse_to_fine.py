@@ -23,25 +23,13 @@ def search_cell(prepared: PreparedTemplates, scene: Octaves, cell: Cell, gate: G
     proposed = [propose(scene, prepared.scans[depth][bank], window, gate) for depth, bank, window in cell]
     candidates = joined([prepared.growth.grown(scene, each, 0.6 * gate.close_llr) for each in proposed])
     candidates = candidates.compress(are_distinct(prepared, candidates))
-    are_few = all(prepared.scans[depth][bank].is_small for depth, bank, _ in cell)
     for band, options in enumerate((COARSE, FULL)):
         if len(candidates):
             refine_band(prepared, scene, candidates, band, options)
-            candidates = strongest_first(prepared, _admitted(prepared, scene, candidates, band, gate, are_few))
+            candidates = strongest_first(
+                prepared, candidates.compress(gate.admits(prepared.pyramids, candidates, band))
+            )
     return candidates
-
-
-def _admitted(
-    prepared: PreparedTemplates, scene: Octaves, candidates: Candidates, band: int, gate: Gate, are_few: bool
-) -> Candidates:
-    """Those that pass the gate on their bands, or by their plain correlation, which is what brute force goes by."""
-    pyramids = prepared.pyramids
-    doubtful = ~gate.admits(pyramids, candidates, band) & (gate.may_correlate(candidates) | are_few)
-    pyramids.refine(
-        scene, candidates, np.where(doubtful, pyramids.coarse_unfiltered[candidates["model"]], -1), SCORE_ONLY
-    )
-    candidates["coarse_score"][doubtful] = (candidates["score"] * candidates["sign"])[doubtful]
-    return candidates.compress(gate.admits(pyramids, candidates, band))
 
 
 def refine_band(

@@ -12,7 +12,7 @@ from infocons_dist.flat.index.footprint import MAX_OVERLAP
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.scoring import lookalikes
 from infocons_dist.flat.scoring.evidence import pixel_log_ratio, pixel_terms
-from infocons_dist.flat.scoring.fit_test import COPY, fits_of
+from infocons_dist.flat.scoring.fit_test import COPY, explained_away, fits_of
 from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Query
 
@@ -51,6 +51,9 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     leaders = order[prepared.footprints.suppressors(candidates.take(order)) == np.arange(len(order))]
 
     fits = fits_of(prepared.footprints, candidates, agreements, leaders)
+    away = explained_away(prepared.footprints, candidates, agreements, fits, leaders)
+    for account in fits:
+        account[away] = 1
     # Any edge fits a part of a silhouette.
     least = np.where(prepared.are_silhouettes[models], fits.unexplained, np.minimum.reduce(fits))
     by_pixels = pixel_terms(prepared.pyramids, models, least, agreements["in_frame"])
@@ -59,12 +62,17 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     by_clutter = prepared.clutter.log_expected(terms, models, trials) + fewer_trials
     at_best = prepared.clutter.log_expected(np.maximum(terms, 0), models, trials) + fewer_trials
     stand_out = at_best < math.log(Query().false_alarms)
+    places = leaders[stand_out[leaders]]
+    # Natural clutter would stand out a hundredth of a time. This scene's does so about as often as odd readings do.
+    odd = lookalikes.are_odd(candidates, agreements, places, prepared.are_drawn)
+    by_clutter += odd * np.log1p(max(np.count_nonzero(odd[places]) - 1, 0) / Query().false_alarms)
     # Where clear copies of a class abound, one more is that many times likelier to be real (Benjamini and Hochberg).
     copies = np.bincount(models[leaders[(stand_out & (fits.whole < COPY))[leaders]]], minlength=len(prepared.templates))
-    by_clutter -= np.log(np.maximum(copies, 1))[models] * ((fits.whole < COPY) & (agreements["in_frame"] > 0.9))
-    witnesses = lookalikes.witnesses_of(fits, models, agreements["occluder"], leaders[stand_out[leaders]])
+    by_clutter -= np.log(np.maximum(copies, 1))[models] * ((fits.whole < COPY) & (agreements["in_frame"] > 0.9) & ~odd)
+    witnesses = lookalikes.witnesses_of(fits, models, agreements, places)
     by_lookalikes = (
-        lookalikes.log_expected(fits.unexplained, witnesses, prepared.clutter.is_learned) + lookalikes.DOF * relit
+        lookalikes.log_expected(fits, witnesses, prepared.are_drawn[models], prepared.clutter.is_learned)
+        + lookalikes.DOF * relit
     )
     significance = -np.logaddexp(by_clutter, by_lookalikes) / math.log(10)
 

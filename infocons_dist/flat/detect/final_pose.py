@@ -10,7 +10,7 @@ from infocons_dist.flat.kernels.gauss_newton import CLEAN, SolverOptions
 from infocons_dist.flat.kernels.pose_step import displacement_jacobians
 from infocons_dist.flat.kernels.records import BANDS, IN_RANGES, PAST_RANGES, PROJECTIVE
 from infocons_dist.flat.prepared import PreparedTemplates
-from infocons_dist.flat.sampling.candidates import Candidates, moved
+from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.scoring.evidence import terms
 from infocons_dist.imaging.kernels.sample import Octaves
 
@@ -30,17 +30,17 @@ def estimate(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates
 
     The first is best in sensor noise, the second under uneven light.
     """
-    pyramids, starts = prepared.pyramids, _canonical(prepared, candidates.copy())
-    found, levels = starts.copy(), pyramids.unfiltered_levels(starts)
+    pyramids = prepared.pyramids
+    found, levels = candidates.copy(), pyramids.unfiltered_levels(candidates)
     covariances = _fit(prepared, scene, found, levels, FINAL)
     if len(poor := np.flatnonzero(found["score"] * found["sign"] < CLEAN)):
-        band, by_band, surer = _on_band(prepared, scene, starts.take(poor), found.take(poor), covariances[poor])
+        band, by_band, surer = _on_band(prepared, scene, candidates.take(poor), found.take(poor), covariances[poor])
         pyramids.refine(scene, band, np.where(surer, levels[poor], -1), SCORE_ONLY)
         found[poor[surer]], covariances[poor[surer]] = band[surer], by_band[surer]
     in_part, found["ignored"] = found["ignored"] > 0, 0
     pyramids.refine(scene, found, np.where(in_part, levels, -1), SCORE_ONLY)
     found["unit_llr"][:, :-1], found["bandwidth"] = candidates["unit_llr"][:, :-1], candidates["bandwidth"]
-    return Estimates(_canonical(prepared, found), covariances)
+    return Estimates(found, covariances)
 
 
 def _on_band(
@@ -128,15 +128,3 @@ def _displacement_metric(extents: Doubles) -> Doubles:
     """The mean squared displacement of the object's pixels for a unit of each p."""
     squares = extents**2 / 12
     return np.column_stack([np.ones_like(extents), squares, squares, squares * squares.sum(axis=1, keepdims=True)])
-
-
-def _canonical(prepared: PreparedTemplates, candidates: Candidates) -> Candidates:
-    """The candidates, turned in place to the one of their symmetric poses that is reported."""
-    for model in set(candidates["model"].tolist()):
-        if (symmetry := prepared.symmetries[model]).order != 1:
-            own = candidates["model"] == model
-            turned = moved(
-                candidates[own], symmetry.to_canonical(candidates["pose"][own, 2], prepared.space), prepared.space
-            )
-            candidates["pose"][own], candidates["perspective"][own] = turned["pose"], turned["perspective"]
-    return candidates

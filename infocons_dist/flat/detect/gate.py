@@ -22,7 +22,8 @@ CORRELATION, MAX_CORRELATION = 4.6, 0.62  # on the gradient field: the first ove
 EVIDENCE_SHARE = 0.6  # a better class, a restart or a change of perspective can make up the rest
 CLOSE_LLR = 0.45  # a correlation of 0.77 in a band: the pixels may yet show an exact copy, however plain the template
 FAINT_LLR = 0.22  # a correlation of 0.6
-CLEAR_SCORE = 0.88  # the usual gate lets through whatever correlates this well, pixel for pixel
+# An occluder's outline spoils the first band most. So less is asked there, and less again the better the field fits.
+FIRST_BAND_LEEWAY, FIELD_POWER = 1.4, 4
 UPRIGHT_SCORE, EXACT_SCORE = 0.86, 0.96
 STRICTNESSES = (1.0, 0.92, 0.8, 0.62, 0.4)  # the usual one, and the steps by which a lax query goes lower
 QUICK = 1.35  # the strictness of a first look for the one best match
@@ -59,24 +60,19 @@ class Gate(NamedTuple):
         shown = resolved(pyramids, candidates) * pyramids.dof[candidates["model"]].sum(axis=2)
         # A finer band has more degrees of freedom, but never fits as well.
         growth = np.sqrt(shown.sum(axis=1) / (shown[:, : band + 1].sum(axis=1) + 1e-30))
+        if band == 0:
+            growth *= FIRST_BAND_LEEWAY * np.maximum(candidates["field_ratio"], 1) ** FIELD_POWER
         can_reach = evidence(pyramids, candidates) * growth > EVIDENCE_SHARE * self.evidence
         finest = np.count_nonzero(shown[:, 1 : band + 1], axis=1)
         is_close = candidates["unit_llr"][np.arange(len(finest)), finest, 0] > self.close_llr
-        return np.asarray(can_reach | is_close | self._correlate(candidates))
-
-    def may_correlate(self, candidates: Candidates) -> Flags:
-        """Which candidates' coarsest band fits as that of a clear copy does at worst."""
-        return np.asarray(candidates["unit_llr"][:, 0, 0] > FAINT_LLR * self.strictness**2)
+        return np.asarray(can_reach | is_close | (candidates["stands_in"] > 0))
 
     def admits_finally(self, pyramids: TemplatePyramids, candidates: Candidates) -> Flags:
         """Which candidates, scored on all bands, the pixels could still make a match."""
         is_close = candidates["unit_llr"][:, :BANDS, 0].max(axis=1, initial=0) > self.close_llr
         return np.asarray(
-            (evidence(pyramids, candidates) > EVIDENCE_SHARE * self.evidence) | is_close | self._correlate(candidates)
+            (evidence(pyramids, candidates) > EVIDENCE_SHARE * self.evidence) | is_close | (candidates["stands_in"] > 0)
         )
-
-    def _correlate(self, candidates: Candidates) -> Flags:
-        return np.asarray(candidates["coarse_score"] > CLEAR_SCORE * self.strictness)
 
 
 def gates_for(query: Query, clutter: Clutter, trials: float) -> list[Gate]:
@@ -88,7 +84,7 @@ def gates_for(query: Query, clutter: Clutter, trials: float) -> list[Gate]:
     asked = clutter.needed_evidence(trials, min(query.false_alarms, 1e30))
     laxest = STRICTNESSES[-1] if query.false_alarms > 1 else 1.0
     if query.min_score is not None:
-        laxest = min(max(laxest, 0.98 * query.min_score / CLEAR_SCORE), 1.0)
+        laxest = min(max(laxest, 0.97 * query.min_score / UPRIGHT_SCORE), 1.0)
     strictnesses = [*(each for each in STRICTNESSES if each > laxest + 0.05), laxest]
     if query.min_score is not None and query.max_matches is None:  # all that reach the score are wanted
         strictnesses = [laxest]

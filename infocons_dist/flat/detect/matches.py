@@ -10,6 +10,7 @@ from infocons_dist.flat.detect.verify import Verified
 from infocons_dist.flat.model.polar_pose import affines_of, homographies_of, tangents
 from infocons_dist.flat.model.pose import FlatPose, pose_jacobians, pose_of
 from infocons_dist.flat.prepared import PreparedTemplates
+from infocons_dist.flat.sampling.candidates import Candidates, moved
 from infocons_dist.search.match import Match
 
 VAGUE = 0.25  # a deviation of this share of the object's size leaves a parameter undetermined
@@ -22,7 +23,7 @@ def matches_of(prepared: PreparedTemplates, decision: Decision, origin: Doubles)
     if not decision.verdicts:
         return []
     maxima, winners = decision.maxima, decision.verified.take(decision.winners)
-    candidates, models = winners.candidates, winners.candidates["model"].tolist()
+    candidates, models = _canonical(prepared, winners.candidates), winners.candidates["model"].tolist()
     candidates["pose"][:, :2] += origin
     from_box = homographies_of(candidates["pose"], candidates["perspective"])
     covariances = _covariances(prepared, winners)
@@ -49,6 +50,18 @@ def matches_of(prepared: PreparedTemplates, decision: Decision, origin: Doubles)
         )
         matches.append(match)
     return matches
+
+
+def _canonical(prepared: PreparedTemplates, candidates: Candidates) -> Candidates:
+    """The candidates, turned in place to the one of their symmetric poses that is reported."""
+    for model in set(candidates["model"].tolist()):
+        if (symmetry := prepared.symmetries[model]).order != 1:
+            own = candidates["model"] == model
+            turned = moved(
+                candidates[own], symmetry.to_canonical(candidates["pose"][own, 2], prepared.space), prepared.space
+            )
+            candidates["pose"][own], candidates["perspective"][own] = turned["pose"], turned["perspective"]
+    return candidates
 
 
 def _maps(prepared: PreparedTemplates, model: int, from_box: Doubles) -> tuple[Doubles, Doubles]:

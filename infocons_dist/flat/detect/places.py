@@ -14,7 +14,7 @@ from infocons_dist.flat.kernels.gauss_newton import SolverOptions
 from infocons_dist.flat.kernels.records import BANDS, PROJECTIVE
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.candidates import Candidates, joined, moved
-from infocons_dist.flat.scoring.evidence import evidence, log_ratio, resolved
+from infocons_dist.flat.scoring.evidence import evidence, finest_llrs, log_ratio, resolved
 from infocons_dist.imaging.kernels.sample import Octaves
 
 # Shares of the best log ratio at a place. Sampling alone moves an exact copy's by a tenth.
@@ -28,6 +28,8 @@ PERSPECTIVE_LLR = 0.4  # a poorer fit may only have bent towards clutter
 PERSPECTIVE = FULL._replace(steps=8)
 # A fit that gains this much by leaving a part out, and gets this good, goes on without it.
 PART_GAIN, PART_LLR = 2.5, 0.38
+RESTART_GAIN = 1.2  # one that gains less than this has found no better pose either
+ON_PART = FULL._replace(min_llr_per_step=0.07)
 TASK_SIZE = 16  # places
 _PARTS = np.array([0x00FF, 0xFF00, 0x3333, 0xCCCC, 0x0033, 0x00CC, 0x3300, 0xCC00])  # bits of 4x4 blocks
 
@@ -64,9 +66,8 @@ def refine_places(prepared: PreparedTemplates, scene: Octaves, places: Places) -
     for k in np.flatnonzero(restarts == 2).tolist():
         nudges = prepared.perturbations[seeds["model"][k]]
         others.append((moved(seeds.take([k] * len(nudges)), nudges, prepared.space), np.full(len(nudges), numbers[k])))
-    others.append(
-        (_on_parts(prepared, scene, seeds.compress(restarts > 0)), np.repeat(numbers[restarts > 0], len(_PARTS)))
-    )
+    parts, origins = _on_parts(prepared, scene, seeds.compress(restarts > 0))
+    others.append((parts, numbers[restarts > 0][origins]))
     tried = joined([each for each, _ in others])
     _refine_coarsely(prepared, scene, tried)
     candidates, numbers = joined([seeds, tried]), np.concatenate([numbers, *(each for _, each in others)])
@@ -90,11 +91,11 @@ def _close_rivals(
     Where two differ only in fine print, the coarse bands cannot tell which is the better.
     """
     best = np.unique(numbers, return_index=True)[1]
-    best = best[(_finest_llrs(ranked)[best] > CLOSE_LLR) & (_finest_llrs(ranked)[best] < EXACT_LLR)]
+    best = best[(finest_llrs(ranked)[best] > CLOSE_LLR) & (finest_llrs(ranked)[best] < EXACT_LLR)]
     rivals, origins = prepared.confusions.rivals_of(ranked.take(best))
     slots = np.count_nonzero(resolved(prepared.pyramids, rivals)[:, 1:], axis=1)
     prepared.pyramids.refine(scene, rivals, prepared.pyramids.bands[rivals["model"], slots], SCORE_ONLY)
-    fits = rivals["unit_llr"][np.arange(len(rivals)), slots, 0] > FINE_SHARE * _finest_llrs(ranked)[best[origins]]
+    fits = rivals["unit_llr"][np.arange(len(rivals)), slots, 0] > FINE_SHARE * finest_llrs(ranked)[best[origins]]
     return rivals.compress(fits), numbers[best[origins[fits]]]
 
 
@@ -105,19 +106,23 @@ def _covered(
     best = np.unique(numbers, return_index=True)[1]
     llrs = ranked["unit_llr"][best, :BANDS, 0]
     best = best[(llrs[:, 2] < FAINT_LLR) & (llrs[:, 2] > np.maximum(0.6 * llrs[:, 0], 0.05))]
-    parts = _on_parts(prepared, scene, ranked.take(best))
-    return parts.compress(parts["ignored"] > 0), np.repeat(numbers[best], len(_PARTS))[parts["ignored"] > 0]
+    parts, origins = _on_parts(prepared, scene, ranked.take(best))
+    return parts.compress(parts["ignored"] > 0), numbers[best[origins[parts["ignored"] > 0]]]
 
 
-def _on_parts(prepared: PreparedTemplates, scene: Octaves, seeds: Candidates) -> Candidates:
-    """Each seed refined with each half or quarter left out. Robust weights alone fail where half is hidden."""
-    starts = seeds.take(np.repeat(np.arange(len(seeds)), len(_PARTS)))
+def _on_parts(prepared: PreparedTemplates, scene: Octaves, seeds: Candidates) -> tuple[Candidates, Indices]:
+    """The fits that gain by leaving out a half or a quarter, and the index of each one's seed.
+
+    Robust weights alone fail where half is hidden.
+    """
+    origins = np.repeat(np.arange(len(seeds)), len(_PARTS))
+    starts = seeds.take(origins)
     starts["ignored"] = np.tile(_PARTS, len(seeds))
     refine_band(prepared, scene, starts, 0, COARSE)
-    refine_band(prepared, scene, starts, 1, FULL)
-    before = np.repeat(seeds["unit_llr"][:, 1, 0], len(_PARTS))
-    starts["ignored"] *= starts["unit_llr"][:, 1, 0] > np.maximum(PART_GAIN * before, PART_LLR)
-    return starts
+    refine_band(prepared, scene, starts, 1, ON_PART)
+    before, after = seeds["unit_llr"][origins, 1, 0], starts["unit_llr"][:, 1, 0]
+    starts["ignored"] *= after > np.maximum(PART_GAIN * before, PART_LLR)
+    return starts.compress(after > RESTART_GAIN * before), origins[after > RESTART_GAIN * before]
 
 
 def refine_fully(
@@ -151,18 +156,13 @@ def _contenders(
     return candidates.take(order), numbers[order]
 
 
-def _finest_llrs(candidates: Candidates) -> Doubles:
-    llrs = candidates["unit_llr"][:, :BANDS, 0]
-    return np.asarray(llrs[np.arange(len(llrs)), np.count_nonzero(llrs[:, 1:], axis=1)])
-
-
 def _is_settled(candidates: Candidates) -> Flags:
-    return _finest_llrs(candidates) > SETTLED_LLR
+    return finest_llrs(candidates) > SETTLED_LLR
 
 
 def _try_perspective(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates) -> None:
     """Replace each candidate by a projective one where that fits clearly better."""
-    sides = np.sqrt(prepared.footprints.shapes.areas[candidates["model"]]) * np.exp(candidates["pose"][:, 3])
+    sides = np.sqrt(prepared.footprints.areas_of(candidates))
     chosen = np.flatnonzero((sides >= MIN_PERSPECTIVE_SIDE) & ~_is_settled(candidates) & (prepared.space.stretch > 1))
     if len(chosen):
         affine, projective = candidates.take(chosen), candidates.take(chosen)

@@ -15,9 +15,6 @@ from infocons_dist.imaging.scan import ScannedWindow, Window, scan_window
 STEPS = 2
 HALFWAY = 0.85  # the share of the final threshold that the first steps must reach
 STRONG, STRONG_FLOOR = 1.55, 0.7  # a response this many times its threshold needs only this share of the correlation
-SMALL_BANK_FLOOR = 0.8
-# A peak with these shares of an exact copy's response, and of the least correlation, is kept without any step.
-SURE, SURE_FLOOR = 0.62, 0.75
 
 
 def propose(scene: Octaves, bank: FilterBank, window: Window, gate: Gate) -> Candidates:
@@ -27,26 +24,13 @@ def propose(scene: Octaves, bank: FilterBank, window: Window, gate: Gate) -> Can
     states, entries = np.zeros((RESPONSE + 1, len(scanned.responses)), np.float32), bank.entry_of[scanned.responses]
     states[:RESPONSE] = bank.affines.take(scanned.responses, axis=1)
     states[5], states[2] = np.divmod(scanned.positions, scanned.grid.width)
-    floors = gate.correlations(bank.dof)[entries] * (SMALL_BANK_FLOOR if bank.is_small else 1)
-    is_sure = scanned.heights * share > SURE
-    # The ground around a sparse or thin template can pull its alignment off, so sure peaks are also kept as they are.
-    sure = _sure(scanned, bank, states[:, is_sure], entries[is_sure], SURE_FLOOR * floors[is_sure])
     # A shadow or noise fills the flat parts of a field, which lowers its correlation but not its response.
-    floors = floors * np.where(scanned.heights > STRONG, STRONG_FLOOR, 1)
+    floors = gate.correlations(bank.dof)[entries] * np.where(scanned.heights > STRONG, STRONG_FLOOR, 1)
     for part in (HALFWAY, 1.0):
         states = _aligned(scanned, bank, states, entries, STEPS)
         kept = _reach(bank, states, part * floors)
         states, entries, floors = states[:, kept], entries[kept], floors[kept]
-    return _candidates(scanned, bank, window, np.hstack([states, sure[0]]), np.append(entries, sure[1]))
-
-
-def _sure(
-    scanned: ScannedWindow, bank: FilterBank, states: Floats, entries: Indices, floors: Doubles
-) -> tuple[Floats, Indices]:
-    """The states that reach their floors without a step, and their entries."""
-    states[RESPONSE] = _aligned(scanned, bank, states, entries, 1)[RESPONSE]
-    kept = _reach(bank, states, floors)
-    return states[:, kept], entries[kept]
+    return _candidates(scanned, bank, window, states, entries, gate)
 
 
 def _reach(bank: FilterBank, states: Floats, floors: Doubles) -> Flags:
@@ -54,7 +38,7 @@ def _reach(bank: FilterBank, states: Floats, floors: Doubles) -> Flags:
 
 
 def _candidates(
-    scanned: ScannedWindow, bank: FilterBank, window: Window, states: Floats, entries: Indices
+    scanned: ScannedWindow, bank: FilterBank, window: Window, states: Floats, entries: Indices, gate: Gate
 ) -> Candidates:
     order = np.argsort(-np.abs(states[RESPONSE]), kind="stable")
     order = order[(states[0] * states[4] - states[1] * states[3])[order] > 0.1]  # not collapsed or mirrored
@@ -63,8 +47,9 @@ def _candidates(
     affines[..., :2] *= (window.stride / bank.spacings[entries])[:, None, None]
     affines[..., 2] = (affines[..., 2] + (window.left, window.top) - scanned.margin + 0.5) * window.stride - 0.5
     found = candidates_of(poses_of(affines), bank.anchors[entries], np.where(states[RESPONSE] < 0, -1.0, 1.0))
+    found["field_ratio"] = np.abs(states[RESPONSE]) / gate.correlations(bank.dof)[entries]
     # A replica stands for those of other classes that it resembles, so the object may be one of its rivals.
-    found["coarse_score"] = (np.abs(states[RESPONSE]) > MAX_CORRELATION_AMONG_CLASSES) & (len(bank.anchors) > 1)
+    found["stands_in"] = (np.abs(states[RESPONSE]) > MAX_CORRELATION_AMONG_CLASSES) & (len(bank.anchors) > 1)
     return found
 
 

@@ -6,17 +6,19 @@ import numpy as np
 
 from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.detect.final_pose import estimate
+from infocons_dist.flat.detect.places import refine_fully
 from infocons_dist.flat.kernels.records import BANDS, CANDIDATE, IN_RANGES, SHIFTS, UNSTRETCHED
 from infocons_dist.flat.prepared import PreparedTemplates
-from infocons_dist.flat.sampling.candidates import Candidates
-from infocons_dist.flat.scoring.agreement import AGREEMENT, Agreements, agreements_of, check_occluders
-from infocons_dist.flat.scoring.evidence import log_ratio, terms
+from infocons_dist.flat.sampling.candidates import Candidates, joined
+from infocons_dist.flat.scoring.agreement import AGREEMENT, Agreements, agreements_of, check_occluders, residuals_of
+from infocons_dist.flat.scoring.evidence import finest_llrs, log_ratio, terms
 from infocons_dist.flat.scoring.fit_test import needs_occluder
 from infocons_dist.imaging.kernels.sample import Octaves
 
 MODEL_MISFIT = 2.0  # from here on, the residual is mostly not noise
 NEEDED_GAIN = 1.5  # the factor by which more freedom must then lessen what is unexplained
-CLOSE = 0.3  # of the variance; if more is unexplained, that is no measure of the pose
+BAND_SHARE = 0.8  # of the free fit's log ratio
+CLOSE_SCORE = 0.85  # under it, the residual is no measure of the pose
 MIN_STRETCH = 0.015  # in (a, b)
 
 
@@ -55,36 +57,38 @@ def verify(prepared: PreparedTemplates, scene: Octaves, channels: int, candidate
     free = candidates.copy()
     free["freedom"] = np.maximum(candidates["freedom"], IN_RANGES)
     verified = _verified(prepared, scene, channels, free)
-    rows, starts = _simpler_starts(prepared, candidates, verified)
+    rows, starts = _simpler_starts(prepared, scene, candidates, verified)
     if len(rows):
         simpler = _verified(prepared, scene, channels, starts)
-        suffices = simpler.agreements["unexplained"] < NEEDED_GAIN * verified.agreements["unexplained"][rows]
+        suffices = residuals_of(simpler.agreements) < NEEDED_GAIN * residuals_of(verified.agreements[rows])
         for column, simple in zip(verified, simpler.take(suffices), strict=True):
             column[rows[suffices]] = simple
     return verified
 
 
 def _simpler_starts(
-    prepared: PreparedTemplates, candidates: Candidates, verified: Verified
+    prepared: PreparedTemplates, scene: Octaves, candidates: Candidates, verified: Verified
 ) -> tuple[Indices, Candidates]:
-    """The rows whose fit may have bent, and their starts with less freedom."""
+    """The rows whose fit may have bent, and their starts with less freedom, if those fit the bands about as well."""
     final, agreements = verified.candidates, verified.agreements
     shift = np.hypot(*(final["pose"] - candidates["pose"])[:, :2].T)
     has_strayed = (candidates["freedom"] == SHIFTS) & ((shift > 1) | (prepared.pose_prior.nearness(final)[1] < 0.7))
     is_stretched = np.hypot(*final["pose"][:, 4:].T) > MIN_STRETCH
-    is_inexact = (agreements["misfit"] > MODEL_MISFIT) & (agreements["unexplained"] < CLOSE)
-    starts = final.copy()
+    is_inexact = (agreements["misfit"] > MODEL_MISFIT) & (final["score"] * final["sign"] > CLOSE_SCORE)
+    rows = np.flatnonzero(is_inexact & is_stretched & ~has_strayed)
+    starts = final.take(rows)
     starts["pose"][:, 4:], starts["perspective"], starts["freedom"] = 0, 0, UNSTRETCHED
-    starts[has_strayed] = candidates[has_strayed]
-    rows = np.flatnonzero(is_inexact & (has_strayed | is_stretched))
-    return rows, starts.take(rows)
+    refine_fully(prepared, scene, starts)
+    fit = log_ratio(prepared.pyramids, starts) > BAND_SHARE * verified.log_ratios[rows]
+    strayed = np.flatnonzero(is_inexact & has_strayed)
+    return np.append(rows[fit], strayed), joined([starts.compress(fit), candidates.take(strayed)])
 
 
 def _verified(prepared: PreparedTemplates, scene: Octaves, channels: int, candidates: Candidates) -> Verified:
     pyramids, (final, covariances) = prepared.pyramids, estimate(prepared, scene, candidates)
     levels = pyramids.levels[pyramids.unfiltered_levels(final)]
     moments = pyramids.moments(scene, final, channels)
-    agreements, lines = agreements_of(moments, final["sign"], levels["channels"] > 1)
+    agreements, lines = agreements_of(moments, final["sign"], levels["channels"] > 1, finest_llrs(candidates))
     agreements["log_contrast"] += np.log(scene.unit / levels["deviation"])
     if len(hidden := np.flatnonzero(needs_occluder(agreements))):
         lines[:, 0] *= final["sign"]

@@ -21,7 +21,7 @@ PLATEAU_CORRELATION = 0.9  # turns that correlate this well are all tried: refin
 # Two classes are laid on each other by their boxes, and also by their moments if they then correlate much better.
 MOMENTS_GAIN, MIN_MOMENTS_CORRELATION = 0.1, 0.7
 TURNS = 36
-PERTURBATIONS = 32
+PERTURBATIONS = 32  # if all six parameters are free
 # In each direction a perturbation loses about this share of the fit, or moves this many samples.
 PERTURBATION_LOSS, FARTHEST_PERTURBATION = 0.2, 1.5
 
@@ -110,11 +110,12 @@ def _peaks(correlations: Doubles, model: int) -> tuple[Indices, ...]:
     return np.nonzero(chosen)
 
 
-def perturbations_of(level: Any) -> Doubles:
+def perturbations_of(level: Any, space: AffineSpace) -> Doubles:
     """Small maps of a template to itself, mostly in the directions where a coarse LEVEL has least information."""
     reach = np.array([1, 1, *np.tile(level["grid"][:2] - 2, 2) / np.sqrt(12)])  # samples moved by a unit of p
     stiffness, directions = np.linalg.eigh(level["information"][:6, :6] / level["samples"] / np.outer(reach, reach))
     spread = 1 / np.sqrt(np.maximum(stiffness, 0) / PERTURBATION_LOSS + 1 / FARTHEST_PERTURBATION**2)
-    moves = np.random.default_rng(0).standard_normal((PERTURBATIONS, 6)).clip(-2, 2) @ (directions * spread).T / reach
+    count = round(PERTURBATIONS * np.mean(space.free) ** 1.5)
+    moves = np.random.default_rng(0).standard_normal((count, 6)).clip(-2, 2) @ (directions * spread).T / reach
     moves = np.column_stack([moves[:, :2] * level["spacing"], moves[:, 2:].clip(-0.4, 0.4)])
     return np.eye(2, 3) + displacements(moves)

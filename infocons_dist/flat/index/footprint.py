@@ -42,6 +42,10 @@ class Footprints:
         )
         return suppressed_by
 
+    def areas_of(self, candidates: Candidates) -> Doubles:
+        """In scene pixels."""
+        return np.asarray(self.shapes.areas[candidates["model"]] * np.exp(2 * candidates["pose"][:, 3]))
+
     def radii_of(self, candidates: Candidates) -> Doubles:
         """Those of circles around the candidates' boxes, in scene pixels."""
         poses = candidates["pose"]

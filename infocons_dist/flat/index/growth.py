@@ -51,7 +51,7 @@ class Growth:
             levels = self._pyramids.bands[self._firsts[candidates["model"]] + step, band]
             self._pyramids.refine(scene, candidates, levels, GROWING)
             candidates = candidates.compress(candidates["unit_llr"][:, :2, 0].max(axis=1) >= least)
-        candidates["unit_llr"] = candidates["coarse_score"] = 0
+        candidates["unit_llr"] = candidates["stands_in"] = 0
         offsets: Doubles = self._to_next[self._firsts[candidates["model"]] + step]
         candidates["pose"][:, :2] += np.einsum("nij,nj->ni", affines_of(candidates["pose"])[..., :2], offsets)
         return candidates

@@ -66,6 +66,9 @@ def _turned_patches(
     affines = Symmetry(1, centre).turned(np.append(0, angles))
     affines[..., :2] *= spacing
     pixels, weights = sampler.patches(affines, sampler.grid_at(spacing), unfiltered=True)
+    if sampler.mask.min() < 1 and not sampler.is_silhouette:  # a mask is the object's shape, where a box is only a crop
+        span = sampler.range / sampler.octaves.unit
+        pixels = np.concatenate([pixels, 0.5 * span * weights[:, None]], axis=1)
     return _smoothed(pixels.astype(float)), weights[0, 1:-1, 1:-1].astype(float)
 
 

@@ -20,7 +20,7 @@ from infocons_dist.imaging.kernels.correlate import Filters
 # A replica that correlates better than this with one in the bank is left out. In a large bank of several classes, one
 # replica must stand for more, and the rivals that are tried at each place bring the others back.
 MAX_CORRELATION, MAX_CORRELATION_AMONG_CLASSES = 0.95, 0.8
-LARGE_BANK, SMALL_BANK = 1500, 64  # replicas
+LARGE_BANK = 1500  # replicas
 
 
 class BankEntry(NamedTuple):
@@ -56,11 +56,6 @@ class FilterBank:
     dof: Doubles  # of each entry's field
     descent: NDArray[Any]
     descent_ends: NDArray[np.int64]
-
-    @property
-    def is_small(self) -> bool:
-        """Whether it has so few peaks that faint ones can be followed too."""
-        return len(self.ideal) * len(self.strides) <= SMALL_BANK
 
     @property
     def trials(self) -> float:

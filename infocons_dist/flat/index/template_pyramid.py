@@ -45,7 +45,6 @@ class TemplatePyramids:
         pyramids = [spacings(sampler) for sampler in samplers]
         self.bands = np.full((len(pyramids), BANDS), -1)
         self.unfiltered = np.full((len(pyramids), max(map(len, pyramids), default=0)), -1)
-        self.coarse_unfiltered = np.empty(len(pyramids), np.int64)  # at the spacing of the second band
         self.dof = np.zeros((*self.bands.shape, 3))
         levels: list[TemplateLevel] = []
         for model, (sampler, pyramid) in enumerate(zip(samplers, pyramids, strict=True)):
@@ -58,8 +57,6 @@ class TemplatePyramids:
                 if index + 1 == len(pyramid) or spacing * sampler.scale[0] <= WIDEST_SPACING:
                     self.unfiltered[model, index] = len(levels)
                     levels.append(level_of(sampler, spacing, BANDS))
-            self.coarse_unfiltered[model] = len(levels)
-            levels.append(level_of(sampler, pyramid[:2][-1], BANDS))
             for name, bound in bounds_of(sampler, space).items():
                 for level in levels[first:]:
                     level.header[name] = bound

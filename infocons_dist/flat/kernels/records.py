@@ -34,7 +34,8 @@ CANDIDATE = np.dtype(
         ("model", "i8"),
         ("sign", "f8"),  # -1 for the template's negative
         ("score", "f8"),  # on the level refined last
-        ("coarse_score", "f8"),  # on the coarse unfiltered level, where that was needed
+        ("field_ratio", "f4"),  # its correlation with the scan's field, over the least that passes
+        ("stands_in", "i4"),  # whether it may be another class, for which the scan has no filter of its own
         ("unit_llr", "f4", (BANDS + 1, 3)),  # for each slot: of luminance, of its blocks and of chroma
         ("bandwidth", "f4", BANDS + 1),  # of the scene's luminance there
     ]

@@ -83,6 +83,12 @@ class Template:
         return bool((inside == inside[0]).all())
 
     @cached_property
+    def is_drawn(self) -> bool:
+        """Whether it is free of a camera's noise: a third of its pixels equal their neighbours."""
+        is_equal = (self.pixels[1:, 1:] == self.pixels[:-1, :-1]).all(axis=2)
+        return bool(3 * (is_equal * self.mask[1:, 1:]).sum() > self.mask.sum())
+
+    @cached_property
     def digest(self) -> str:
         return hashlib.sha256(str(self.pixels.shape).encode() + self.pixels.tobytes() + self.mask.tobytes()).hexdigest()
 

@@ -39,7 +39,7 @@ def moved(candidates: Candidates, own_from_new: Doubles, space: AffineSpace) -> 
         own = homographies_of(candidates["pose"], candidates["perspective"])
         new["pose"], new["perspective"] = projective_poses_of(own @ homogeneous(own_from_new))
     new["pose"][:, 2] = angle_near(new["pose"][:, 2], math.radians(sum(space.rotation) / 2))
-    for name in ("sign", "freedom", "coarse_score"):
+    for name in ("sign", "freedom", "stands_in"):
         new[name] = candidates[name]
     return new
 

@@ -23,6 +23,7 @@ AGREEMENT = np.dtype(
         ("occluder", "i8"),  # the row of VISIBLE_PARTS that fits best
         ("part_share", "f8"),  # what it leaves, of the object's area or of its detail, whichever is less
         ("part_unexplained", "f8"),  # there, beyond noise
+        ("closest_part", "f8"),  # the same, whether or not an occluder explains the rest
         ("blocks", "f4", (ACROSS**2, TT + 1)),  # the luminance's moments, for occluders that are known only later
         ("detail", "f4", ACROSS**2),  # each block's share
         ("noise", "f8"),  # its variance
@@ -39,12 +40,15 @@ MIN_PART = 0.55  # the share that an unknown occluder must leave
 OCCLUDER_COST = 0.3  # in unit LLR, for the choice among so many
 MAX_ADDED = 0.3  # of an object's area, that an overlapping part may turn from ground to figure
 LIGHT_COSTS = np.array([[0.0], [0.1], [0.2]])  # likewise, for light that is even, or that varies by window or by block
-MAX_LIGHT_SHARE = 0.7  # of the residual; in a smooth scene, uneven light would explain anything
+# In a smooth scene, uneven light would explain anything. So the share of the residual that it may explain goes by the
+# unit LLR of the finest band, which light does not change.
+LIGHT_SHARES = (0.45, 0.85), (0.7, 0.95)
 UNEVEN_GAIN = 1.4  # how far light may raise or lower a window's gain
-MIN_BLOCK_SAMPLES = 25  # for a block to have a brightness of its own
+MIN_BLOCK_SAMPLES = (0, 5, 25)  # for each kind of light; in fewer, it would explain any residual
 CHROMA_GAINS = (0.35, 1.6)  # over the luminance's: colours fade in haze and shade
 MAX_NOISE_SHARE = 0.7  # of the scene's variance
-NOISE_DOUBT = 0.2  # the share of the residual that counts even if all of it looks like noise
+# The share of the residual that counts even if all of it looks like noise. In this few samples, all of it counts.
+NOISE_DOUBT, FEWEST_FOR_NOISE = 0.12, 36
 WINDOW_TOLERANCE = 0.35  # the unexplained share up to which a window agrees
 
 
@@ -66,7 +70,7 @@ class _Spread(NamedTuple):
     def unexplained(self, noise: Doubles | float = 0.0) -> Doubles:
         signal = np.maximum(self.ss - self.n * noise, (1 - MAX_NOISE_SHARE) * self.ss)
         explained = np.maximum(self.st, 0) ** 2 / self.tt
-        least = NOISE_DOUBT * (1 - explained / self.ss)
+        least = np.clip(FEWEST_FOR_NOISE / self.n, NOISE_DOUBT**2, 1) ** 0.5 * (1 - explained / self.ss)
         return np.asarray(np.clip(np.maximum(1 - explained / signal, least), 0, 1 - MIN_UNEXPLAINED) + MIN_UNEXPLAINED)
 
     def residual(self, low: Doubles, high: Doubles) -> Doubles:
@@ -83,10 +87,15 @@ def unit_llr(unexplained: Doubles) -> Doubles:
     return np.asarray(-0.5 * np.log(unexplained))
 
 
-def agreements_of(moments: Doubles, signs: Doubles, in_colour: NDArray[np.bool_]) -> tuple[Agreements, Doubles]:
+def residuals_of(agreements: Agreements) -> Doubles:
+    """The unexplained share that goes with the likelihood: with noise, and with the cost of light or occluder."""
+    return np.asarray(np.exp(-2 * agreements["likelihood"]))
+
+
+def agreements_of(moments: Doubles, signs: Doubles, in_colour: Flags, finest: Doubles) -> tuple[Agreements, Doubles]:
     """Each candidate's agreement, and the gain, offset and tolerance of the luminance beside its occluder.
 
-    Chroma enters only `tint` where a candidate is not `in_colour`.
+    Chroma enters only `tint` where a candidate is not `in_colour`. `finest` is the unit LLR of its finest band.
     """
     found, total = np.zeros(len(moments), AGREEMENT), _Spread.of(moments.sum(axis=(2, 3)))
     found["tint"] = 1 - _Spread.of(moments[:, :1].sum(axis=(2, 3))).ss / total.ss
@@ -97,14 +106,15 @@ def agreements_of(moments: Doubles, signs: Doubles, in_colour: NDArray[np.bool_]
     white = windows[..., NOISE].sum(axis=1) / np.maximum(windows[:, 0, :, NOISE_N], 1e-6)
     noise = _quantile(white, windows[:, 0, :, NOISE_N], 0.2)  # fine print that differs also leaves a white residual
     lit = [whole, _unevenly_lit(local), _unevenly_lit(_Spread.of(blocks))]
-    allowed = np.array([whole.n > least * ACROSS**2 for least in (0, 0, MIN_BLOCK_SAMPLES)])
+    allowed = np.array([whole.n > least * ACROSS**2 for least in MIN_BLOCK_SAMPLES])
     found["unexplained"] = np.where(allowed, [each.unexplained(noise) for each in lit], 1).min(axis=0)
     found["blocks"], found["noise"] = blocks[:, 0, :, : TT + 1], noise
     found["likelihood"] = (unit_llr(np.where(allowed, [each.unexplained() for each in lit], 1)) - LIGHT_COSTS).max(
         axis=0
     )
     found["scattered"], found["miscoloured"] = _scattered(blocks, whole), _miscoloured(blocks.sum(axis=2))
-    by_light = np.interp(found["scattered"], (0.03, 0.12), (0, MAX_LIGHT_SHARE))  # what lies in one spot is not light
+    is_spread = np.interp(found["scattered"], (0.03, 0.12), (0, 1))  # what lies in one spot is not light
+    by_light = is_spread * np.interp(finest, *LIGHT_SHARES)
     found["unexplained"] = np.maximum(found["unexplained"], (1 - by_light) * whole.unexplained(noise))
     found["log_contrast"] = 0.5 * np.log(whole.ss / whole.tt)
     area = blocks[:, 0, :, AREA].sum(axis=1)
@@ -231,7 +241,7 @@ def _add_partial_fit(found: Agreements, blocks: Doubles, local: _Spread, noise: 
     found["occluder"] = best = merits.argmax(axis=1)
     part, whole = _Spread(*(each[rows, best] for each in parts)), _Spread.of(blocks[:, :1].sum(axis=2))
     found["part_share"] = shares[rows, best]
-    found["part_unexplained"] = np.where(merits[rows, best] > 0, part.unexplained(noise), 1)
+    found["closest_part"] = found["part_unexplained"] = np.where(merits[rows, best] > 0, part.unexplained(noise), 1)
     found["likelihood"] = np.maximum(found["likelihood"], merits[rows, best] - OCCLUDER_COST)
     gain, offsets = _line(sums[rows, :1, best])
     tolerance = 1.5 * np.sqrt(part.unexplained() * part.ss / part.n) + 0.05 * np.abs(gain) * np.sqrt(whole.tt / whole.n)

@@ -6,9 +6,11 @@ import numpy as np
 
 from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.index.footprint import Footprints
-from infocons_dist.flat.kernels.block_moments import ACROSS
+from infocons_dist.flat.kernels.block_moments import ACROSS, TT
+from infocons_dist.flat.kernels.suppress import INSET_AREA
 from infocons_dist.flat.sampling.candidates import Candidates
-from infocons_dist.flat.scoring.agreement import Agreements, fit_in
+from infocons_dist.flat.scoring.agreement import Agreements, fit_in, residuals_of
+from infocons_dist.flat.scoring.occluders import VISIBLE_PARTS
 
 # The poorest fit that is reported under the default threshold if the scene shows no look-alike: a correlation of 0.73.
 MAX_UNEXPLAINED = 0.46
@@ -16,6 +18,8 @@ COPY = 0.19  # what is left at a correlation of 0.9; such a fit is a copy, where
 # A part that fits well says no more than a whole that leaves this much, since look-alikes share parts exactly. It says
 # more where another match lies on the rest.
 OCCLUDED_FLOOR, COVERED_FLOOR = 0.39, 0.26
+FAR_WORSE, CLOSE = 2.5, 0.02  # a fit is far worse than another if it leaves this factor, and this much more
+MIN_OWN = 0.2  # of the template's variance, that must fit where no far better match lies
 MIN_UNCOVERED = 0.28  # of an object under other matches; the blocks that they only touch are left out too
 
 
@@ -55,6 +59,25 @@ def fits_of(footprints: Footprints, candidates: Candidates, agreements: Agreemen
         newest = np.setdiff1d(np.flatnonzero(fits.covered < MAX_UNEXPLAINED), upper)
         upper = np.append(upper, newest)
     return fits
+
+
+def explained_away(
+    footprints: Footprints, candidates: Candidates, agreements: Agreements, fits: Fits, leaders: Indices
+) -> Indices:
+    """The leaders that fit the scene almost only where other matches lie that fit far better."""
+    residuals, areas = residuals_of(agreements), footprints.areas_of(candidates)
+    pairs, blocks = footprints.overlaps(
+        candidates, leaders[residuals[leaders] > CLOSE], leaders[fits.whole[leaders] < COPY]
+    )
+    lower, upper = pairs.T
+    counts = (residuals[lower] > FAR_WORSE * residuals[upper] + CLOSE) & (areas[lower] > INSET_AREA * areas[upper])
+    rows, numbers = np.unique(lower[counts], return_inverse=True)
+    is_partial = (fits.unexplained < fits.without_occluder)[rows]
+    own = VISIBLE_PARTS[agreements["occluder"][rows]] | ~is_partial[:, None]
+    np.logical_and.at(own, numbers, ~blocks[counts])
+    variances = agreements["blocks"][rows, :, TT]
+    explained = (variances * own).sum(axis=1) * (1 - fit_in(agreements, rows, own)[0])
+    return np.asarray(rows[explained < MIN_OWN * variances.sum(axis=1)])
 
 
 def needs_occluder(agreements: Agreements) -> Flags:

@@ -7,30 +7,59 @@ out from natural clutter, and yet fits too poorly to be the object, raises what 
 
 import numpy as np
 
-from infocons_dist.arrays import Doubles, Indices
-from infocons_dist.flat.scoring.fit_test import MAX_UNEXPLAINED, Fits
+from infocons_dist.arrays import Doubles, Flags, Indices
+from infocons_dist.flat.sampling.candidates import Candidates
+from infocons_dist.flat.scoring.agreement import Agreements, residuals_of
+from infocons_dist.flat.scoring.fit_test import CLOSE, COVERED_FLOOR, FAR_WORSE, MAX_UNEXPLAINED, Fits
 from infocons_dist.flat.scoring.occluders import VISIBLE_PARTS
 
 DOF = 12  # in which a look-alike differs: it leaves as little as u unexplained with a probability of u^(DOF / 2)
+CLEAR = 0.05  # the most that a copy leaves unexplained, if it is to show what copies are like in this scene
+OTHER_SHAPE = 0.15  # a change in the log of a length
 DOUBTFUL = 0.27, 0.42  # from leaving the first unexplained to the second, a place comes to count as a look-alike
 
 
-def witnesses_of(fits: Fits, models: Indices, occluders: Indices, places: Indices) -> Doubles:
-    """For each candidate, how many look-alikes of its class the scene shows at the other `places`."""
+def witnesses_of(fits: Fits, models: Indices, agreements: Agreements, places: Indices) -> Doubles:
+    """For each candidate, how many look-alikes of its class the scene shows at the other `places`.
+
+    Against one that fits only in part, those count that share a part about as closely, or lack the same part.
+    """
     is_partial = (fits.unexplained < np.minimum(fits.without_occluder, MAX_UNEXPLAINED))[places]
-    own = np.zeros(len(models))
+    own, partial, closest = np.zeros(len(models)), places[is_partial], agreements["closest_part"]
     own[places] = np.interp(fits.unexplained[places], DOUBTFUL, (0, 1)) * ~is_partial
     witnesses = np.bincount(models, own)[models] - own
-    witnesses[places[is_partial]] += _hidden_alike(models[places[is_partial]], occluders[places[is_partial]])
+    are_as_close = (models[partial, None] == models[places]) & (closest[places] < 2 * closest[partial, None] + CLOSE)
+    witnesses[partial] = are_as_close @ own[places] + _hidden_alike(models[partial], agreements["occluder"][partial])
     return np.asarray(witnesses)
 
 
-def log_expected(unexplained: Doubles, witnesses: Doubles, is_learned: bool) -> Doubles:
+def are_odd(candidates: Candidates, agreements: Agreements, places: Indices, are_drawn: Flags) -> Flags:
+    """Which candidates fit far worse than the best copies at the `places`, and have the size and shape of none.
+
+    A single exact copy of a photograph is where it was cut, and says nothing of how well others can fit.
+    """
+    residuals, models, odd = residuals_of(agreements), candidates["model"], np.zeros(len(candidates), bool)
+    shapes = candidates["pose"][:, 3:] * (1, 2, 2)  # as changes in the log of a length
+    for model in np.unique(models[places]).tolist():
+        own = places[models[places] == model]
+        own = own[np.argsort(residuals[own])]
+        if len(best := residuals[own[0 if are_drawn[model] else 1 :]]) and best[0] < CLEAR:
+            copies = shapes[own[residuals[own] < FAR_WORSE * best[0] + CLOSE]]
+            poor = np.flatnonzero((models == model) & (residuals > FAR_WORSE * best[0] + CLOSE))
+            kinds = np.unique(np.round(copies / (OTHER_SHAPE / 4)), axis=0) * (OTHER_SHAPE / 4)
+            odd[poor] = np.linalg.norm(shapes[poor, None] - kinds, axis=2).min(axis=1) > OTHER_SHAPE
+    return odd
+
+
+def log_expected(fits: Fits, witnesses: Doubles, are_drawn: Flags, is_learned: bool) -> Doubles:
     """The log of the number of look-alikes that would fit this well, given how many the scene is known to hold.
 
-    A scene may also hold some that nothing gives away, unless its clutter `is_learned` from others of its kind.
+    A scene may also hold some that nothing gives away, unless its clutter `is_learned` from others of its kind. Those
+    of a drawing often share a part of it exactly; those of a photograph seldom do.
     """
-    unseen = 0.0 if is_learned else np.minimum(0.01 * (unexplained / MAX_UNEXPLAINED) ** DOF, unexplained)
+    unexplained = fits.unexplained
+    least = np.where(are_drawn, unexplained, np.minimum(unexplained, np.maximum(fits.occluded, COVERED_FLOOR)))
+    unseen = 0.0 if is_learned else np.minimum(0.01 * (least / MAX_UNEXPLAINED) ** DOF, least)
     twins = 1e-7 * unexplained**2  # which differ in one digit
     return np.asarray(np.log(unseen + twins + witnesses * unexplained ** (DOF / 2)))
 
