@@ -66,12 +66,16 @@ def _windows(banks: Sequence[FilterBank], depth: int, frame: Frame) -> Iterator[
             if (bank.side * stride) ** 2 > 4 * frame.scene_area:  # too little of such an object would be in view
                 continue
             margin = (bank.reach + 2) * stride
-            left, top, right, bottom = frame.around_region(margin)
-            for (first, last), (start, end) in product(
-                _intervals(top, bottom, stride, WINDOW[1]), _intervals(left, right, stride, WINDOW[0])
-            ):
-                if frame.touches_region([side * stride for side in (start, first, end, last)], margin):
-                    yield BankWindow(depth, index, Window(stride, start, first, end - start, last - first))
+            for window in windows_over(frame.around_region(margin), stride):
+                _, left, top, width, height = window
+                if frame.touches_region([side * stride for side in (left, top, left + width, top + height)], margin):
+                    yield BankWindow(depth, index, window)
+
+
+def windows_over(box: Sequence[float], stride: float) -> list[Window]:
+    """The windows that hold each position in a box of pixels once."""
+    spans = product(_intervals(box[1], box[3], stride, WINDOW[1]), _intervals(box[0], box[2], stride, WINDOW[0]))
+    return [Window(stride, left, top, right - left, bottom - top) for (top, bottom), (left, right) in spans]
 
 
 def _intervals(low: float, high: float, stride: float, most: int) -> list[tuple[int, int]]:

@@ -20,9 +20,18 @@ SCORE_ONLY = SolverOptions(steps=0, tolerance=0.0, damping=0.0)
 
 def search_cell(prepared: PreparedTemplates, scene: Octaves, cell: Cell, gate: Gate) -> Candidates:
     """The cell's distinct candidates that pass the gate on the second band: its seeds."""
+    return seeds_of(prepared, scene, proposals_of(prepared, scene, cell, gate), gate)
+
+
+def proposals_of(prepared: PreparedTemplates, scene: Octaves, cell: Cell, gate: Gate) -> Candidates:
+    """The distinct candidates that the scan gives in a cell."""
     proposed = [propose(scene, prepared.scans[depth][bank], window, gate) for depth, bank, window in cell]
     candidates = joined([prepared.growth.grown(scene, each, 0.6 * gate.close_llr) for each in proposed])
-    candidates = candidates.compress(are_distinct(prepared, candidates))
+    return candidates.compress(are_distinct(prepared, candidates))
+
+
+def seeds_of(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates, gate: Gate) -> Candidates:
+    """Those that pass the gate on the two coarsest bands, refined and best first."""
     for band, options in enumerate((COARSE, FULL)):
         if len(candidates):
             refine_band(prepared, scene, candidates, band, options)

@@ -5,17 +5,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infocons_dist.arrays import Doubles, Indices
+from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.detect.frame import Frame
 from infocons_dist.flat.detect.verify import Verified
 from infocons_dist.flat.index.footprint import MAX_OVERLAP
+from infocons_dist.flat.kernels.block_moments import AREA, N
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.scoring import lookalikes
 from infocons_dist.flat.scoring.evidence import pixel_log_ratio, pixel_terms
-from infocons_dist.flat.scoring.fit_test import COPY, explained_away, fits_of
+from infocons_dist.flat.scoring.fit_test import COPY, fits_of
 from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Query
 
+MIN_IN_FRAME = 0.4  # of an object's area
 NEUTRAL_TINT = 0.03  # the share of chroma that noise and compression give a grey object
 # What an upright reading gains in unit LLR: if only noise is left, and if the template itself is not exact.
 UPRIGHT_WEIGHTS = 0.02, 0.6
@@ -36,8 +38,7 @@ class Decision(NamedTuple):
 def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame: Frame) -> Decision:
     """The verdicts on the candidates."""
     trials = prepared.trials_in(frame.region_area)
-    if query.min_score is not None:
-        verified = verified.take(verified.candidates["score"] * verified.candidates["sign"] >= query.min_score)
+    verified = verified.take(_are_eligible(verified, query))
     candidates, agreements, models = verified.candidates, verified.agreements.copy(), verified.candidates["model"]
     agreements["miscoloured"] += _tinted(prepared, verified)
     # Whole numbers of 8 or 16 bits, and fractions of 1, differ by factors of 256.
@@ -51,9 +52,6 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     leaders = order[prepared.footprints.suppressors(candidates.take(order)) == np.arange(len(order))]
 
     fits = fits_of(prepared.footprints, candidates, agreements, leaders)
-    away = explained_away(prepared.footprints, candidates, agreements, fits, leaders)
-    for account in fits:
-        account[away] = 1
     # Any edge fits a part of a silhouette.
     least = np.where(prepared.are_silhouettes[models], fits.unexplained, np.minimum.reduce(fits))
     by_pixels = pixel_terms(prepared.pyramids, models, least, agreements["in_frame"])
@@ -84,6 +82,13 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
         maxima, lambda order: prepared.footprints.suppressors(candidates.take(order), tolerated[order]), query
     )
     return Decision(verified, terms, maxima, verdicts)
+
+
+def _are_eligible(verified: Verified, query: Query) -> Flags:
+    """Which candidates reach the least score, and lie far enough in the frame."""
+    areas, least = verified.agreements["blocks"].sum(axis=1), -np.inf if query.min_score is None else query.min_score
+    scores = verified.candidates["score"] * verified.candidates["sign"]
+    return np.asarray((areas[:, N] >= MIN_IN_FRAME * areas[:, AREA]) & (scores >= least))
 
 
 def _tinted(prepared: PreparedTemplates, verified: Verified) -> Doubles:

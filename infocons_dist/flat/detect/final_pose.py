@@ -37,8 +37,9 @@ def estimate(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates
         band, by_band, surer = _on_band(prepared, scene, candidates.take(poor), found.take(poor), covariances[poor])
         pyramids.refine(scene, band, np.where(surer, levels[poor], -1), SCORE_ONLY)
         found[poor[surer]], covariances[poor[surer]] = band[surer], by_band[surer]
-    in_part, found["ignored"] = found["ignored"] > 0, 0
-    pyramids.refine(scene, found, np.where(in_part, levels, -1), SCORE_ONLY)
+    found["ignored"] = 0  # the score is that of the whole
+    pyramids.refine(scene, found, np.where(candidates["ignored"] > 0, levels, -1), SCORE_ONLY)
+    found["ignored"] = candidates["ignored"]
     found["unit_llr"][:, :-1], found["bandwidth"] = candidates["unit_llr"][:, :-1], candidates["bandwidth"]
     return Estimates(found, covariances)
 

@@ -2,9 +2,14 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
+from infocons_dist.files.pixels import split_alpha
+from infocons_dist.imaging.kernels.sample import Octaves
+from infocons_dist.imaging.pyramid import octaves_of
 from infocons_dist.search.region import Region
 
 ALIGNMENT = 64  # pixels; the first octaves of the frame then lie on those of the whole scene
@@ -37,3 +42,12 @@ class Frame:
         left, top = np.maximum(np.floor(self.origin + box[:2] - margin), 0).astype(int).tolist()
         right, bottom = np.ceil(self.origin + box[2:] + margin).astype(int).tolist()
         return self._region.area_within((left, top, right, bottom)) > 0
+
+
+def octaves_from(pixels: NDArray[Any], channels: int, known: NDArray[Any] | None = None) -> Octaves:
+    """The pyramid of a scene's pixels. Those that are transparent are missing, and so are those not `known`."""
+    colour, alpha = split_alpha(pixels)
+    weights = None if alpha is None or alpha.min() == alpha.max() else alpha / np.float32(alpha.max())
+    if known is not None:
+        weights = known if weights is None else weights * known
+    return octaves_of(colour, weights, channels)

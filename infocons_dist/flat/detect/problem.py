@@ -3,23 +3,22 @@
 import threading
 from typing import Any
 
-import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.files.pixels import has_colour, split_alpha
 from infocons_dist.flat.detect.coarse_to_fine import search_cell
 from infocons_dist.flat.detect.correlate_upright import Correlating, correlate_upright
 from infocons_dist.flat.detect.decide import Decision
-from infocons_dist.flat.detect.frame import Frame
+from infocons_dist.flat.detect.frame import Frame, octaves_from
 from infocons_dist.flat.detect.matches import matches_of
 from infocons_dist.flat.detect.places import Places, refine_places
 from infocons_dist.flat.detect.stages import Scanning, Stages
+from infocons_dist.flat.detect.uncover import Uncovering, uncover
 from infocons_dist.flat.detect.verify import Verified, verify
 from infocons_dist.flat.index.limits import check_scene
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.imaging.kernels.sample import Octaves
-from infocons_dist.imaging.pyramid import octaves_of
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import RunStage
 
@@ -43,19 +42,19 @@ class FlatProblem:
         """The verdicts on all that was verified."""
         return Stages(self.prepared, self._frame, self._query, run_stage).run()
 
-    def run(self, task: Correlating | Scanning | Places | Candidates) -> Candidates | Verified:
+    def run(self, task: Correlating | Scanning | Places | Uncovering | Candidates) -> Candidates | Verified:
         if isinstance(task, Correlating):
             return correlate_upright(self.prepared, self._scene(), *task)
         if isinstance(task, Scanning):
             return search_cell(self.prepared, self._scene(), task.cell, task.gate)
         if isinstance(task, Places):
             return refine_places(self.prepared, self._scene(), task)
+        if isinstance(task, Uncovering):
+            return uncover(self.prepared, self._pixels, self._channels, task)
         return verify(self.prepared, self._scene(), self._channels, task)
 
     def _scene(self) -> Octaves:
         with self._lock:
             if self._octaves is None:
-                colour, alpha = split_alpha(self._pixels)
-                weights = None if alpha is None or alpha.min() == alpha.max() else alpha / np.float32(alpha.max())
-                self._octaves = octaves_of(colour, weights, self._channels)
+                self._octaves = octaves_from(self._pixels, self._channels)
             return self._octaves

@@ -13,10 +13,12 @@ from infocons_dist.flat.detect.decide import Decision, decide
 from infocons_dist.flat.detect.frame import Frame
 from infocons_dist.flat.detect.gate import Gate, gates_for
 from infocons_dist.flat.detect.places import places_of
+from infocons_dist.flat.detect.uncover import Uncovering, uncoverings_of
 from infocons_dist.flat.detect.verify import Verified
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.candidates import Candidates, joined
 from infocons_dist.flat.scoring.evidence import evidence
+from infocons_dist.flat.scoring.fit_test import MAX_UNEXPLAINED
 from infocons_dist.search.match import Query
 from infocons_dist.search.problem import RunStage
 
@@ -43,7 +45,7 @@ class Stages:
     def __init__(self, prepared: PreparedTemplates, frame: Frame, query: Query, run_stage: RunStage) -> None:
         self._prepared, self._frame, self._query, self._run_stage = prepared, frame, query, run_stage
         self._trials = prepared.trials_in(frame.region_area)
-        self._followed, self._verified = joined([]), Verified.joined([])
+        self._followed, self._uncovered, self._verified = joined([]), joined([]), Verified.joined([])
         self._decision: Decision | None = None
 
     def run(self) -> Decision:
@@ -68,6 +70,21 @@ class Stages:
             for seeds in self._leading_first(self._unseen(seen, joined(list(self._run_stage("scan", scanning))))):
                 seen = joined([seen, seeds])
                 yield self._refined(seeds, self._raised(gate))
+        while not gate.is_quick and (tasks := self._uncoverings(gate)):
+            yield joined(list(self._run_stage("uncover", tasks)))
+
+    def _uncoverings(self, gate: Gate) -> list[Uncovering]:
+        """The searches under the matches that have had none, unless there are as many matches as were asked for."""
+        decision = self._decided()
+        winners = decision.winners[decision.maxima.significance[decision.winners] > -math.log10(Query().false_alarms)]
+        if not len(winners) or len(winners) == self._query.max_matches:
+            return []
+        # One that is covered itself has a true pose only once it has been fitted without that part.
+        found, fits = decision.verified.candidates.take(winners), decision.verified.agreements["unexplained"][winners]
+        matches = found.compress((fits < MAX_UNEXPLAINED) | (found["ignored"] > 0))
+        new = self._unseen(self._uncovered, matches)
+        self._uncovered = joined([self._uncovered, new])
+        return uncoverings_of(self._prepared, new, matches, gate)
 
     def _refined(self, seeds: Candidates, gate: Gate) -> Candidates:
         seeds = seeds.compress(gate.admits(self._prepared.pyramids, seeds, 1))

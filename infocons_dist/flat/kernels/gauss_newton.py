@@ -48,7 +48,7 @@ from infocons_dist.imaging.kernels.sample import (
     warp_patch,
 )
 
-MIN_VISIBLE = 0.4
+MIN_VISIBLE = 0.2  # of a level's samples, for it to be scored
 DISCOUNT = 0.6  # clutter is made of contours, so its independent values grow only with this power of the area
 CLEAN = 0.95  # with a lower score, the object differs from the template by more than noise
 # A block whose residual variance is more than this times the median is down-weighted.

@@ -125,12 +125,19 @@ def agreements_of(moments: Doubles, signs: Doubles, in_colour: Flags, finest: Do
     return found, _add_partial_fit(found, blocks, local, noise)
 
 
-def fit_in(agreements: Agreements, rows: Indices, shown: Flags) -> tuple[Doubles, Doubles]:
-    """What is unexplained in the blocks that are `shown` of each of the `rows`, and their share of the object."""
+class PartialFit(NamedTuple):
+    unexplained: Doubles  # within the part
+    share: Doubles  # of the object's area or of its detail, whichever is less
+    explained: Doubles  # the share of the whole template's variance that fits there
+
+
+def fit_in(agreements: Agreements, rows: Indices, shown: Flags) -> PartialFit:
+    """The fit of each of the `rows` in those of its blocks that are `shown`."""
     sums = (shown[:, None].astype(np.float32) @ agreements["blocks"][rows]).astype(float)
-    areas = agreements["blocks"][..., AREA].sum(axis=1)[rows]
-    share = np.minimum(sums[:, 0, N] / areas, (agreements["detail"][rows] * shown).sum(axis=1))
-    return _Spread.of(sums).unexplained(agreements["noise"][rows]), share
+    totals = agreements["blocks"].sum(axis=1)[rows]
+    share = np.minimum(sums[:, 0, N] / totals[:, AREA], (agreements["detail"][rows] * shown).sum(axis=1))
+    unexplained = _Spread.of(sums).unexplained(agreements["noise"][rows])
+    return PartialFit(unexplained, share, sums[:, 0, TT] / (totals[:, TT] + 1e-9) * (1 - unexplained))
 
 
 def check_occluders(agreements: Agreements, moments: Doubles, signs: Doubles) -> None:

@@ -6,7 +6,7 @@ import numpy as np
 
 from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.index.footprint import Footprints
-from infocons_dist.flat.kernels.block_moments import ACROSS, TT
+from infocons_dist.flat.kernels.block_moments import ACROSS
 from infocons_dist.flat.kernels.suppress import INSET_AREA
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.scoring.agreement import Agreements, fit_in, residuals_of
@@ -20,7 +20,7 @@ COPY = 0.19  # what is left at a correlation of 0.9; such a fit is a copy, where
 OCCLUDED_FLOOR, COVERED_FLOOR = 0.39, 0.26
 FAR_WORSE, CLOSE = 2.5, 0.02  # a fit is far worse than another if it leaves this factor, and this much more
 MIN_OWN = 0.2  # of the template's variance, that must fit where no far better match lies
-MIN_UNCOVERED = 0.28  # of an object under other matches; the blocks that they only touch are left out too
+MIN_UNCOVERED = 0.22  # of an object under other matches; the blocks that they only touch are left out too
 
 
 class Fits(NamedTuple):
@@ -58,10 +58,12 @@ def fits_of(footprints: Footprints, candidates: Candidates, agreements: Agreemen
         np.minimum.at(fits.covered, rows, _covered(agreements, rows, np.vstack([blocks, under_any[touched]])))
         newest = np.setdiff1d(np.flatnonzero(fits.covered < MAX_UNEXPLAINED), upper)
         upper = np.append(upper, newest)
+    away = _explained_away(footprints, candidates, agreements, fits, leaders)
+    fits.whole[away] = fits.occluded[away] = 1
     return fits
 
 
-def explained_away(
+def _explained_away(
     footprints: Footprints, candidates: Candidates, agreements: Agreements, fits: Fits, leaders: Indices
 ) -> Indices:
     """The leaders that fit the scene almost only where other matches lie that fit far better."""
@@ -75,9 +77,7 @@ def explained_away(
     is_partial = (fits.unexplained < fits.without_occluder)[rows]
     own = VISIBLE_PARTS[agreements["occluder"][rows]] | ~is_partial[:, None]
     np.logical_and.at(own, numbers, ~blocks[counts])
-    variances = agreements["blocks"][rows, :, TT]
-    explained = (variances * own).sum(axis=1) * (1 - fit_in(agreements, rows, own)[0])
-    return np.asarray(rows[explained < MIN_OWN * variances.sum(axis=1)])
+    return np.asarray(rows[fit_in(agreements, rows, own).explained < MIN_OWN])
 
 
 def needs_occluder(agreements: Agreements) -> Flags:
@@ -101,6 +101,6 @@ def _occluded(agreements: Agreements) -> Doubles:
 
 def _covered(agreements: Agreements, rows: Indices, covered: Flags) -> Doubles:
     """`covered` are the blocks of each of the `rows` that lie under other matches."""
-    unexplained, share = fit_in(agreements, rows, ~covered)
+    unexplained, share, explained = fit_in(agreements, rows, ~covered)
     penalised = unexplained / np.maximum(share, 0.5) + 2 * agreements["miscoloured"][rows]
-    return np.asarray(np.where(share >= MIN_UNCOVERED, np.minimum(penalised, 1), 1))
+    return np.asarray(np.where((share >= MIN_UNCOVERED) & (explained >= MIN_OWN), np.minimum(penalised, 1), 1))
