@@ -17,7 +17,7 @@ from infocons_dist.flat.scoring.fit_test import COPY, fits_of
 from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Query
 
-MIN_IN_FRAME = 0.4  # of an object's area
+MIN_IN_FRAME = 0.4, 0.3  # of an object's area, and of its variance
 NEUTRAL_TINT = 0.03  # the share of chroma that noise and compression give a grey object
 # What an upright reading gains in unit LLR: if only noise is left, and if the template itself is not exact.
 UPRIGHT_WEIGHTS = 0.02, 0.6
@@ -54,19 +54,19 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     fits = fits_of(prepared.footprints, candidates, agreements, leaders)
     # Any edge fits a part of a silhouette.
     least = np.where(prepared.are_silhouettes[models], fits.unexplained, np.minimum.reduce(fits))
-    by_pixels = pixel_terms(prepared.pyramids, models, least, agreements["in_frame"])
+    shown = np.where(least < fits.whole, np.maximum(agreements["visible"], 0.7), 1)
+    by_pixels = pixel_terms(prepared.pyramids, models, least, agreements["in_frame"] * shown**0.5)
     terms = np.column_stack([verified.terms.reshape(-1, 9), by_pixels])
-    fewer_trials = square * prepared.pose_prior.log_share(frame.region_area, trials)
+    fewer_trials = prepared.pose_prior.log_shares(candidates, frame.region_area, trials)
     by_clutter = prepared.clutter.log_expected(terms, models, trials) + fewer_trials
     at_best = prepared.clutter.log_expected(np.maximum(terms, 0), models, trials) + fewer_trials
     stand_out = at_best < math.log(Query().false_alarms)
     places = leaders[stand_out[leaders]]
     # Natural clutter would stand out a hundredth of a time. This scene's does so about as often as odd readings do.
-    odd = lookalikes.are_odd(candidates, agreements, places, prepared.are_drawn)
+    odd = lookalikes.are_odd(prepared.footprints, candidates, agreements, places, prepared.are_drawn)
     by_clutter += odd * np.log1p(max(np.count_nonzero(odd[places]) - 1, 0) / Query().false_alarms)
-    # Where clear copies of a class abound, one more is that many times likelier to be real (Benjamini and Hochberg).
-    copies = np.bincount(models[leaders[(stand_out & (fits.whole < COPY))[leaders]]], minlength=len(prepared.templates))
-    by_clutter -= np.log(np.maximum(copies, 1))[models] * ((fits.whole < COPY) & (agreements["in_frame"] > 0.9) & ~odd)
+    is_copy = (fits.whole < COPY) & (agreements["in_frame"] > 0.9) & ~odd
+    by_clutter -= is_copy * np.log(_discoveries(at_best, models, leaders[is_copy[leaders]]))[models]
     witnesses = lookalikes.witnesses_of(fits, models, agreements, places)
     by_lookalikes = (
         lookalikes.log_expected(fits, witnesses, prepared.are_drawn[models], prepared.clutter.is_learned)
@@ -84,11 +84,25 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     return Decision(verified, terms, maxima, verdicts)
 
 
+def _discoveries(log_expected: Doubles, models: Indices, copies: Indices) -> Doubles:
+    """For each model, how many of the `copies` stand out together, or 1 (Benjamini and Hochberg).
+
+    Where copies abound, one more is that many times likelier to be real. One of them must stand out alone.
+    """
+    counts = np.ones(models.max(initial=0) + 1)
+    for model in np.unique(models[copies]).tolist():
+        expected = np.sort(log_expected[copies[models[copies] == model]])
+        passes = expected < np.log(np.arange(1, len(expected) + 1) * Query().false_alarms)
+        counts[model] = np.flatnonzero(passes)[-1] + 1 if passes[0] else 1
+    return counts
+
+
 def _are_eligible(verified: Verified, query: Query) -> Flags:
     """Which candidates reach the least score, and lie far enough in the frame."""
     areas, least = verified.agreements["blocks"].sum(axis=1), -np.inf if query.min_score is None else query.min_score
     scores = verified.candidates["score"] * verified.candidates["sign"]
-    return np.asarray((areas[:, N] >= MIN_IN_FRAME * areas[:, AREA]) & (scores >= least))
+    in_frame = np.column_stack([areas[:, N] / areas[:, AREA], verified.agreements["in_frame"]])
+    return np.asarray((in_frame >= MIN_IN_FRAME).all(axis=1) & (scores >= least))
 
 
 def _tinted(prepared: PreparedTemplates, verified: Verified) -> Doubles:

@@ -14,7 +14,7 @@ from infocons_dist.flat.kernels.gauss_newton import SolverOptions
 from infocons_dist.flat.kernels.records import BANDS, PROJECTIVE
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.candidates import Candidates, joined, moved
-from infocons_dist.flat.scoring.evidence import evidence, finest_llrs, log_ratio, resolved
+from infocons_dist.flat.scoring.evidence import evidence, log_ratio, resolved
 from infocons_dist.imaging.kernels.sample import Octaves
 
 # Shares of the best log ratio at a place. Sampling alone moves an exact copy's by a tenth.
@@ -91,11 +91,11 @@ def _close_rivals(
     Where two differ only in fine print, the coarse bands cannot tell which is the better.
     """
     best = np.unique(numbers, return_index=True)[1]
-    best = best[(finest_llrs(ranked)[best] > CLOSE_LLR) & (finest_llrs(ranked)[best] < EXACT_LLR)]
+    best = best[(_finest_llrs(ranked)[best] > CLOSE_LLR) & (_finest_llrs(ranked)[best] < EXACT_LLR)]
     rivals, origins = prepared.confusions.rivals_of(ranked.take(best))
     slots = np.count_nonzero(resolved(prepared.pyramids, rivals)[:, 1:], axis=1)
     prepared.pyramids.refine(scene, rivals, prepared.pyramids.bands[rivals["model"], slots], SCORE_ONLY)
-    fits = rivals["unit_llr"][np.arange(len(rivals)), slots, 0] > FINE_SHARE * finest_llrs(ranked)[best[origins]]
+    fits = rivals["unit_llr"][np.arange(len(rivals)), slots, 0] > FINE_SHARE * _finest_llrs(ranked)[best[origins]]
     return rivals.compress(fits), numbers[best[origins[fits]]]
 
 
@@ -156,8 +156,14 @@ def _contenders(
     return candidates.take(order), numbers[order]
 
 
+def _finest_llrs(candidates: Candidates) -> Doubles:
+    """The unit LLR of the luminance in the finest band that has been scored."""
+    llrs = candidates["unit_llr"][:, :BANDS, 0]
+    return np.asarray(llrs[np.arange(len(llrs)), np.count_nonzero(llrs[:, 1:], axis=1)])
+
+
 def _is_settled(candidates: Candidates) -> Flags:
-    return finest_llrs(candidates) > SETTLED_LLR
+    return _finest_llrs(candidates) > SETTLED_LLR
 
 
 def _try_perspective(prepared: PreparedTemplates, scene: Octaves, candidates: Candidates) -> None:

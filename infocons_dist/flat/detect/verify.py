@@ -11,12 +11,12 @@ from infocons_dist.flat.kernels.records import BANDS, CANDIDATE, IN_RANGES, SHIF
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.sampling.candidates import Candidates, joined
 from infocons_dist.flat.scoring.agreement import AGREEMENT, Agreements, agreements_of, check_occluders, residuals_of
-from infocons_dist.flat.scoring.evidence import finest_llrs, log_ratio, terms
+from infocons_dist.flat.scoring.evidence import log_ratio, terms
 from infocons_dist.flat.scoring.fit_test import needs_occluder
 from infocons_dist.imaging.kernels.sample import Octaves
 
-MODEL_MISFIT = 2.0  # from here on, the residual is mostly not noise
-NEEDED_GAIN = 1.5  # the factor by which more freedom must then lessen what is unexplained
+MODEL_MISFIT = 1.3  # under it, the residual is only noise
+NEEDED_GAIN = 0.7  # more freedom must take up this much, over what it leaves that is not noise
 BAND_SHARE = 0.8  # of the free fit's log ratio
 CLOSE_SCORE = 0.85  # under it, the residual is no measure of the pose
 MIN_STRETCH = 0.015  # in (a, b)
@@ -60,7 +60,9 @@ def verify(prepared: PreparedTemplates, scene: Octaves, channels: int, candidate
     rows, starts = _simpler_starts(prepared, scene, candidates, verified)
     if len(rows):
         simpler = _verified(prepared, scene, channels, starts)
-        suffices = residuals_of(simpler.agreements) < NEEDED_GAIN * residuals_of(verified.agreements[rows])
+        bent = verified.agreements[rows]
+        allowed = 1 + NEEDED_GAIN * (1 - 1 / bent["misfit"])
+        suffices = residuals_of(simpler.agreements) < allowed * residuals_of(bent)
         for column, simple in zip(verified, simpler.take(suffices), strict=True):
             column[rows[suffices]] = simple
     return verified
@@ -88,7 +90,8 @@ def _verified(prepared: PreparedTemplates, scene: Octaves, channels: int, candid
     pyramids, (final, covariances) = prepared.pyramids, estimate(prepared, scene, candidates)
     levels = pyramids.levels[pyramids.unfiltered_levels(final)]
     moments = pyramids.moments(scene, final, channels)
-    agreements, lines = agreements_of(moments, final["sign"], levels["channels"] > 1, finest_llrs(candidates))
+    by_bands = candidates["unit_llr"][:, :BANDS, 0].max(axis=1) * (candidates["ignored"] == 0)
+    agreements, lines = agreements_of(moments, final["sign"], levels["channels"] > 1, by_bands)
     agreements["log_contrast"] += np.log(scene.unit / levels["deviation"])
     if len(hidden := np.flatnonzero(needs_occluder(agreements))):
         lines[:, 0] *= final["sign"]

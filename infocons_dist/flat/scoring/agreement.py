@@ -41,8 +41,8 @@ OCCLUDER_COST = 0.3  # in unit LLR, for the choice among so many
 MAX_ADDED = 0.3  # of an object's area, that an overlapping part may turn from ground to figure
 LIGHT_COSTS = np.array([[0.0], [0.1], [0.2]])  # likewise, for light that is even, or that varies by window or by block
 # In a smooth scene, uneven light would explain anything. So the share of the residual that it may explain goes by the
-# unit LLR of the finest band, which light does not change.
-LIGHT_SHARES = (0.45, 0.85), (0.7, 0.95)
+# best unit LLR among the bands, which light does not change.
+LIGHT_SHARES = (0.35, 0.6, 1.1), (0.2, 0.7, 0.95)
 UNEVEN_GAIN = 1.4  # how far light may raise or lower a window's gain
 MIN_BLOCK_SAMPLES = (0, 5, 25)  # for each kind of light; in fewer, it would explain any residual
 CHROMA_GAINS = (0.35, 1.6)  # over the luminance's: colours fade in haze and shade
@@ -92,10 +92,10 @@ def residuals_of(agreements: Agreements) -> Doubles:
     return np.asarray(np.exp(-2 * agreements["likelihood"]))
 
 
-def agreements_of(moments: Doubles, signs: Doubles, in_colour: Flags, finest: Doubles) -> tuple[Agreements, Doubles]:
+def agreements_of(moments: Doubles, signs: Doubles, in_colour: Flags, by_bands: Doubles) -> tuple[Agreements, Doubles]:
     """Each candidate's agreement, and the gain, offset and tolerance of the luminance beside its occluder.
 
-    Chroma enters only `tint` where a candidate is not `in_colour`. `finest` is the unit LLR of its finest band.
+    Chroma enters only `tint` where a candidate is not `in_colour`. `by_bands` is the best unit LLR of its bands.
     """
     found, total = np.zeros(len(moments), AGREEMENT), _Spread.of(moments.sum(axis=(2, 3)))
     found["tint"] = 1 - _Spread.of(moments[:, :1].sum(axis=(2, 3))).ss / total.ss
@@ -114,7 +114,7 @@ def agreements_of(moments: Doubles, signs: Doubles, in_colour: Flags, finest: Do
     )
     found["scattered"], found["miscoloured"] = _scattered(blocks, whole), _miscoloured(blocks.sum(axis=2))
     is_spread = np.interp(found["scattered"], (0.03, 0.12), (0, 1))  # what lies in one spot is not light
-    by_light = is_spread * np.interp(finest, *LIGHT_SHARES)
+    by_light = is_spread * np.interp(by_bands, *LIGHT_SHARES)
     found["unexplained"] = np.maximum(found["unexplained"], (1 - by_light) * whole.unexplained(noise))
     found["log_contrast"] = 0.5 * np.log(whole.ss / whole.tt)
     area = blocks[:, 0, :, AREA].sum(axis=1)

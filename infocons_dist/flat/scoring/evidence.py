@@ -29,12 +29,6 @@ def resolved(pyramids: TemplatePyramids, candidates: Candidates) -> Doubles:
     return np.asarray(shares)
 
 
-def finest_llrs(candidates: Candidates) -> Doubles:
-    """The unit LLR of the luminance in the finest band that has been scored."""
-    llrs = candidates["unit_llr"][:, :BANDS, 0]
-    return np.asarray(llrs[np.arange(len(llrs)), np.count_nonzero(llrs[:, 1:], axis=1)])
-
-
 def terms(pyramids: TemplatePyramids, candidates: Candidates) -> Doubles:
     """The terms of the evidence, (n, bands, kinds of unit LLR). A smooth scene has fewer degrees of freedom."""
     detail = np.minimum(candidates["bandwidth"][:, :BANDS] / NATURAL_BANDWIDTH, 1) ** 0.75

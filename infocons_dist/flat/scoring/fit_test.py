@@ -17,7 +17,7 @@ MAX_UNEXPLAINED = 0.46
 COPY = 0.19  # what is left at a correlation of 0.9; such a fit is a copy, wherever its residual lies
 # A part that fits well says no more than a whole that leaves this much, since look-alikes share parts exactly. It says
 # more where another match lies on the rest.
-OCCLUDED_FLOOR, COVERED_FLOOR = 0.39, 0.26
+OCCLUDED_FLOOR, COVERED_FLOOR = 0.39, 0.35
 FAR_WORSE, CLOSE = 2.5, 0.02  # a fit is far worse than another if it leaves this factor, and this much more
 MIN_OWN = 0.2  # of the template's variance, that must fit where no far better match lies
 MIN_UNCOVERED = 0.22  # of an object under other matches; the blocks that they only touch are left out too

@@ -15,6 +15,7 @@ from infocons_dist.flat.model.polar_pose import angle_near
 from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.sampling.template_sampler import TemplateSampler
 
+SHARES = 1.5, 12  # one over the shares of the false alarms that go to the upright pose, and to each right angle
 NEAR = 0.1  # in radians, log scale and stretch
 
 
@@ -26,7 +27,7 @@ class PosePrior:
         for upright in uprights:
             if not upright.is_turned:
                 self._shapes[upright.model] = upright.pose[2:]
-            self._trials += 2 / (samplers[upright.model].spacing_for(side) * math.exp(upright.pose[3])) ** 2
+                self._trials += 2 / (samplers[upright.model].spacing_for(side) * math.exp(upright.pose[3])) ** 2
 
     def nearness(self, candidates: Candidates) -> tuple[Doubles, Doubles]:
         """From 0 to 1: how near each candidate is to its upright pose, and to that at any right angle."""
@@ -35,6 +36,8 @@ class PosePrior:
         upright, square = np.exp(-(angles**2 + np.square(offsets[:, 1:]).sum(axis=1)) / NEAR**2)
         return upright, square
 
-    def log_share(self, area: int, trials: float) -> float:
-        """The log of the share of a search's trials that an upright candidate must answer for."""
-        return math.log(min(2 * max(area * self._trials, 1) / trials, 1))
+    def log_shares(self, candidates: Candidates, area: int, trials: float) -> Doubles:
+        """The log of the share of a search's trials that each candidate must answer for."""
+        upright, square = self.nearness(candidates)
+        own, turned = np.log(np.minimum(np.multiply(SHARES, max(area * self._trials, 1) / trials), 1))
+        return np.asarray(upright * own + (square - upright) * turned)
