@@ -106,7 +106,7 @@ def absent_searches(templates, rng):
         for name, space in SPACES.items():
             finder = ic.Finder([drawn.template()], space)
             for side in (side for side in (64, 64, 128, 128, 280, 400) if side > 1.25 * max(drawn.pixels.shape)):
-                found, trials = decision(finder, tile(drawn, side, rng), Query(false_alarms=10))
+                found, trials = decision(finder, tile(drawn, side, rng), Query(false_alarms=1))
                 yield Absent(drawn.kind, name, side, trials, found.terms[found.winners])
 
 

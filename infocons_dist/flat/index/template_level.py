@@ -91,6 +91,12 @@ def _information(planes: Floats, channels: int, grid: Grid) -> Doubles:
     return scratch.matrices[0, :PARAMETERS, :PARAMETERS]
 
 
+def chroma_weight(level: TemplateLevel) -> float:
+    """The variance of an unfiltered level's chroma over that of its luminance, up to 1."""
+    variances = np.square(level.planes[1::4]) @ level.planes[0]
+    return float(min(variances[1:].sum() / max(variances[0], 1e-12), 1))
+
+
 def dof_of(level: TemplateLevel) -> tuple[float, float, float]:
     """The effective degrees of freedom of the whole luminance, its blocks and the chroma. The first two share one."""
     width, height = level.header["grid"][:2]

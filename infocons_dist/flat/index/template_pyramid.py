@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.compiled.simd_float import MAX_LANES
-from infocons_dist.flat.index.template_level import TemplateLevel, dof_of, level_of
+from infocons_dist.flat.index.template_level import TemplateLevel, chroma_weight, dof_of, level_of
 from infocons_dist.flat.kernels.block_moments import ACROSS, MOMENTS, block_moments
 from infocons_dist.flat.kernels.gauss_newton import Scratch, SolverOptions, new_scratch, refine
 from infocons_dist.flat.kernels.photometric_fit import PARAMETERS
@@ -46,6 +46,7 @@ class TemplatePyramids:
         self.bands = np.full((len(pyramids), BANDS), -1)
         self.unfiltered = np.full((len(pyramids), max(map(len, pyramids), default=0)), -1)
         self.dof = np.zeros((*self.bands.shape, 3))
+        self.pixel_dof = np.zeros(len(pyramids))  # of a fit pixel for pixel
         levels: list[TemplateLevel] = []
         for model, (sampler, pyramid) in enumerate(zip(samplers, pyramids, strict=True)):
             first = len(levels)
@@ -57,6 +58,7 @@ class TemplatePyramids:
                 if index + 1 == len(pyramid) or spacing * sampler.scale[0] <= WIDEST_SPACING:
                     self.unfiltered[model, index] = len(levels)
                     levels.append(level_of(sampler, spacing, BANDS))
+            self.pixel_dof[model] = self.dof[model, 0] @ (1, 1, chroma_weight(levels[-1]))
             for name, bound in bounds_of(sampler, space).items():
                 for level in levels[first:]:
                     level.header[name] = bound

@@ -56,7 +56,7 @@ def pixel_terms(pyramids: TemplatePyramids, models: Indices, unexplained: Double
     The bands discount what is strong and smooth. This is what tells an exact copy of a plain template from clutter.
     """
     llrs = -0.5 * np.log(unexplained / USUAL_UNEXPLAINED)
-    return np.asarray(pyramids.dof[models, 0, :2].sum(axis=1) * llrs * np.where(llrs > 0, in_frame**2, 1))
+    return np.asarray(pyramids.pixel_dof[models] * llrs * np.where(llrs > 0, in_frame**2, 1))
 
 
 def pixel_log_ratio(pyramids: TemplatePyramids, candidates: Candidates, llrs: Doubles, penalties: Doubles) -> Doubles:
