@@ -128,14 +128,12 @@ def test_forty_labels_that_differ_in_a_digit_or_two_are_read(space):
         assert read(finder_of({name: pictures[name]}, SPACES[space]).find(scene, max_matches=1)) == [(name, x, y)]
 
 
-UNSEEN = pytest.mark.xfail(reason="too little of it shows for the scan", strict=False)
-
-
-@pytest.mark.parametrize("covered", [0.3, 0.45, 0.5, pytest.param(0.58, marks=UNSEEN)])
-@pytest.mark.parametrize("seed", range(3))
-def test_copies_under_one_another_are_all_found(covered, seed):
-    card, scene = texture(64, 64, seed=seed + 10), texture(160, 300, seed=seed)
-    truth = [paste(scene, card, 20 + round(64 * (1 - covered)) * k, 40) for k in range(4)]
+@pytest.mark.parametrize("covered", [0.3, 0.5, 0.58])
+@pytest.mark.parametrize("seed, direction", enumerate(["across", "down", "diagonal"]))
+def test_copies_under_one_another_are_all_found(covered, seed, direction):
+    card, scene = texture(64, 64, seed=seed + 10), texture(240, 240, seed=seed)
+    step = {"across": (1 - covered, 0), "down": (0, 1 - covered), "diagonal": (1 - covered**0.5,) * 2}[direction]
+    truth = [paste(scene, card, *(20 + k * np.round(np.multiply(step, 64)).astype(int))) for k in range(4)]
     matches = ic.Finder([ic.Template(card)], SPACES["affine"]).find(scene)
     assert (len(matches), missing(truth, matches, 0.5)) == (4, [])
     assert sorted(match.visible for match in matches) == pytest.approx([1 - covered] * 3 + [1], abs=0.15)
@@ -161,11 +159,10 @@ def test_what_only_resembles_the_object_is_not_reported(space):
     assert read(finder_of({"W": manmade.key("W")}, SPACES[space]).find(scene)) == [("W", *wanted)]
     for template, elsewhere in [
         (manmade.page(rng)[20:110, 40:150], manmade.page(rng)),
-        (manmade.icon(rng), manmade.icons(rng)),  # if it may turn, one of the same colour correlates at over 0.8
+        (manmade.icon(rng), manmade.icons(rng)),  # one of the same colour correlates at over 0.8
         (manmade.codes(rng)[10:50, 10:50], manmade.codes(rng)),
     ]:
-        matches = ic.Finder([ic.Template(template)], SPACES[space]).find(elsewhere)
-        assert [match for match in matches if space == "shifts" or template.ndim == 2 or match.score < 0.79] == []
+        assert ic.Finder([ic.Template(template)], SPACES[space]).find(elsewhere) == []
 
 
 def test_another_word_beside_the_same_one_is_no_occluder():

@@ -12,7 +12,6 @@ from infocons_dist.flat.model.polar_pose import mapped
 from infocons_dist.search.match import Query
 from tests.flat.manmade import noisy, paste
 from tests.flat.scenery import texture
-from tests.search.stages import first_stage
 
 LID = texture(110, 140, seed=3)
 CORNERS = np.array([(0, 0), (139, 0), (139, 109), (0, 109)], np.float32)
@@ -132,8 +131,17 @@ def test_a_region_keeps_the_matches_centred_in_it_and_saves_work(three):
     assert FINDER.find(scene, region=(472, 380, 480, 395)) == FINDER.find(scene, region=0 * mask) == []
 
     def positions(region):
-        tasks = first_stage(FINDER.problem(scene, Query.of(region=region)))
-        return sum(part.window.width * part.window.height for task in tasks for part in task.cell)
+        problem, counts = FINDER.problem(scene, Query.of(region=region)), []
+
+        def run_stage(name, tasks):
+            counts.extend(
+                each.window.width * each.window.height for task in tasks if name == "scan" for each in task.cell
+            )
+            counts.extend(np.prod(task.tile.box[2:] - task.tile.box[:2]) for task in tasks if name == "correlate")
+            return [problem.run(task) for task in tasks]
+
+        problem.search(run_stage)
+        return sum(counts)
 
     assert positions((465, 380, 480, 395)) < positions(None) / 50
     assert (

@@ -64,7 +64,7 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     places = leaders[stand_out[leaders]]
     # Natural clutter would stand out a hundredth of a time. This scene's does so about as often as odd readings do.
     odd = lookalikes.are_odd(prepared.footprints, candidates, agreements, places, prepared.are_drawn)
-    by_clutter += odd * np.log1p(max(np.count_nonzero(odd[places]) - 1, 0) / Query().false_alarms)
+    by_clutter += odd * np.log1p(max(int(odd[places].sum()) - 1, 0) / Query().false_alarms)
     is_copy = (fits.whole < COPY) & (agreements["in_frame"] > 0.9) & ~odd
     by_clutter -= is_copy * np.log(_discoveries(at_best, models, leaders[is_copy[leaders]]))[models]
     witnesses = lookalikes.witnesses_of(fits, models, agreements, places)

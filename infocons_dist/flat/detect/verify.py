@@ -16,7 +16,7 @@ from infocons_dist.flat.scoring.fit_test import needs_occluder
 from infocons_dist.imaging.kernels.sample import Octaves
 
 MODEL_MISFIT = 1.3  # under it, the residual is only noise
-NEEDED_GAIN = 0.7  # more freedom must take up this much, over what it leaves that is not noise
+NEEDED_GAIN = 0.5  # more freedom must take up this much, over what it leaves that is not noise
 BAND_SHARE = 0.8  # of the free fit's log ratio
 CLOSE_SCORE = 0.85  # under it, the residual is no measure of the pose
 MIN_STRETCH = 0.015  # in (a, b)
@@ -92,6 +92,7 @@ def _verified(prepared: PreparedTemplates, scene: Octaves, channels: int, candid
     moments = pyramids.moments(scene, final, channels)
     by_bands = candidates["unit_llr"][:, :BANDS, 0].max(axis=1) * (candidates["ignored"] == 0)
     agreements, lines = agreements_of(moments, final["sign"], levels["channels"] > 1, by_bands)
+    agreements["is_drawn"] &= prepared.are_drawn[final["model"]]
     agreements["log_contrast"] += np.log(scene.unit / levels["deviation"])
     if len(hidden := np.flatnonzero(needs_occluder(agreements))):
         lines[:, 0] *= final["sign"]

@@ -92,9 +92,9 @@ def _information(planes: Floats, channels: int, grid: Grid) -> Doubles:
 
 
 def chroma_weight(level: TemplateLevel) -> float:
-    """The variance of an unfiltered level's chroma over that of its luminance, up to 1."""
+    """The standard deviation of an unfiltered level's chroma over that of its luminance, up to 1."""
     variances = np.square(level.planes[1::4]) @ level.planes[0]
-    return float(min(variances[1:].sum() / max(variances[0], 1e-12), 1))
+    return math.sqrt(min(variances[1:].sum() / max(variances[0], 1e-12), 1))
 
 
 def dof_of(level: TemplateLevel) -> tuple[float, float, float]:

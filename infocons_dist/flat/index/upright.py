@@ -46,7 +46,8 @@ class Upright(NamedTuple):
 
 def uprights_of(samplers: Sequence[TemplateSampler], orders: Sequence[int], space: AffineSpace) -> list[Upright]:
     """Each model's upright poses that lie in the space, without those that its symmetry of this order repeats."""
-    angles, found = _angles(space), []
+    angles = _angles(space)
+    found: list[Upright] = []
     for model, (sampler, order) in enumerate(zip(samplers, orders, strict=True)):
         low, high = sampler.scale
         if len(angles) and (low == high or low <= 1 <= high):

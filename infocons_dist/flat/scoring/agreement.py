@@ -27,6 +27,7 @@ AGREEMENT = np.dtype(
         ("blocks", "f4", (ACROSS**2, TT + 1)),  # the luminance's moments, for occluders that are known only later
         ("detail", "f4", ACROSS**2),  # each block's share
         ("noise", "f8"),  # its variance
+        ("is_drawn", "?"),  # whether template and scene are both free of a camera's noise here
         ("in_frame", "f8"),  # the share of the template's detail
         ("log_contrast", "f8"),  # of the scene over the template
         ("visible", "f8"),
@@ -49,6 +50,8 @@ CHROMA_GAINS = (0.35, 1.6)  # over the luminance's: colours fade in haze and sha
 MAX_NOISE_SHARE = 0.7  # of the scene's variance
 # The share of the residual that counts even if all of it looks like noise. In this few samples, all of it counts.
 NOISE_DOUBT, FEWEST_FOR_NOISE = 0.12, 36
+FLATTEST_SHORTFALL = 6  # how far a few samples of noise can fall short of its variance
+DRAWN_NOISE = 0.003  # of the scene's variance
 WINDOW_TOLERANCE = 0.35  # the unexplained share up to which a window agrees
 
 
@@ -104,8 +107,11 @@ def agreements_of(moments: Doubles, signs: Doubles, in_colour: Flags, by_bands: 
     blocks, windows = moments.reshape(*moments.shape[:2], ACROSS**2, -1), _windows(moments)
     whole, local = _Spread.of(blocks.sum(axis=2)), _Spread.of(windows)
     white = windows[..., NOISE].sum(axis=1) / np.maximum(windows[:, 0, :, NOISE_N], 1e-6)
-    noise = _quantile(white, windows[:, 0, :, NOISE_N], 0.2)  # fine print that differs also leaves a white residual
-    lit = [whole, _unevenly_lit(local), _unevenly_lit(_Spread.of(blocks))]
+    each_block = _Spread.of(blocks)
+    # Fine print that differs also leaves a white residual, but noise is everywhere: in the flattest blocks too.
+    flattest = _quantile(each_block.ss / each_block.n, each_block.n * (each_block.n > 2), 0.1)
+    noise = np.minimum(_quantile(white, windows[:, 0, :, NOISE_N], 0.2), FLATTEST_SHORTFALL * flattest)
+    lit = [whole, _unevenly_lit(local), _unevenly_lit(each_block)]
     allowed = np.array([whole.n > least * ACROSS**2 for least in MIN_BLOCK_SAMPLES])
     found["unexplained"] = np.where(allowed, [each.unexplained(noise) for each in lit], 1).min(axis=0)
     found["blocks"], found["noise"] = blocks[:, 0, :, : TT + 1], noise
@@ -116,6 +122,7 @@ def agreements_of(moments: Doubles, signs: Doubles, in_colour: Flags, by_bands: 
     is_spread = np.interp(found["scattered"], (0.03, 0.12), (0, 1))  # what lies in one spot is not light
     by_light = is_spread * np.interp(by_bands, *LIGHT_SHARES)
     found["unexplained"] = np.maximum(found["unexplained"], (1 - by_light) * whole.unexplained(noise))
+    found["is_drawn"] = noise * whole.n < DRAWN_NOISE * whole.ss
     found["log_contrast"] = 0.5 * np.log(whole.ss / whole.tt)
     area = blocks[:, 0, :, AREA].sum(axis=1)
     found["in_frame"] = np.where(

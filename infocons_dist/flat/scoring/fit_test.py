@@ -87,9 +87,10 @@ def needs_occluder(agreements: Agreements) -> Flags:
 
 
 def _whole(agreements: Agreements) -> Doubles:
-    """A local difference and a wrong hue count for more than noise."""
+    """A local difference, a difference between two drawings and a wrong hue count for more than noise."""
     own = agreements["unexplained"]
-    is_local = np.interp(agreements["scattered"], (0.03, 0.15), (1, 0)) * np.interp(own, (COPY, 1.4 * COPY), (0, 1))
+    is_local = np.maximum(np.interp(agreements["scattered"], (0.03, 0.15), (1, 0)), 0.6 * agreements["is_drawn"])
+    is_local *= np.interp(own, (COPY, 1.4 * COPY), (0, 1))
     return np.asarray(np.minimum(own * (1 + 1.2 * is_local) + 2 * agreements["miscoloured"], 1))
 
 
