@@ -7,6 +7,9 @@ import pytest
 from scipy import stats
 
 from infocons_dist.errors import InputError
+from infocons_dist.search.likelihood.climb import climb
+from infocons_dist.search.likelihood.function import Function, Meter
+from infocons_dist.search.likelihood.peaks import Peak
 from infocons_dist.search.likelihood.problem import PROBES, LikelihoodProblem
 from infocons_dist.search.threads import solve_here
 
@@ -89,6 +92,18 @@ def test_any_budget_is_kept_and_gives_the_best_place_seen(budget):
 def test_a_small_budget_is_enough_for_a_smooth_peak():
     (maximum,), _ = searched(lambda x: -(x - 1) @ (x - 1), [(-5, 5)] * 5, budget=150)
     assert maximum.x == pytest.approx(np.ones(5), abs=1e-5)
+
+
+def test_parameters_of_very_different_scales_cost_few_evaluations():
+    weights = np.logspace(0, 8, 8)
+    meter = Meter(Function(lambda x: -weights @ (x - 1) ** 2, [(-5, 5)] * 8), allowance=600)
+    start = np.full(8, 0.3)
+    peak = climb(meter, Peak(start, meter.height(start)), reach=0.03, step=1e-8)
+    assert peak.place == pytest.approx(np.full(8, 0.6), abs=1e-5)
+
+
+def test_a_plateau_that_may_hide_a_peak_does_not_settle_soon():
+    assert not searched(lambda x: 0.0, [(-5, 5)] * 3, budget=6000)[1].is_settled
 
 
 def test_a_moderate_budget_is_not_used_up_on_one_peak():

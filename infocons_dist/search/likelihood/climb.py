@@ -1,7 +1,6 @@
 """Local searches: SciPy's L-BFGS-B with forward differences, and its Nelder-Mead."""
 
 import math
-from contextlib import suppress
 
 import numpy as np
 from scipy.optimize import Bounds, minimize
@@ -10,17 +9,16 @@ from infocons_dist.arrays import Doubles
 from infocons_dist.search.likelihood.function import Meter
 from infocons_dist.search.likelihood.peaks import Peak, Status
 
+_PATIENT_MOVES = 12  # a climb that needs more may be slowed by its parameters' scales
+_UNEVEN = 30  # the ratio of the widths along two axes from which they are worth evening out
+
 
 def climb(meter: Meter, start: Peak, reach: float, step: float) -> Peak:
     """The peak above `start`. The first move is about `reach` long, so that it does not land on another hill."""
-    ascent = _Ascent(meter, start, reach, step)
-    if ascent.steepness:
-        options = {"ftol": 0.0, "gtol": 0.0, "maxcor": min(10 + meter.size, 40)}
-        with suppress(_Arrived):
-            bounds = Bounds(0, 1 / ascent.unit)
-            minimize(
-                ascent.cost, start.place / ascent.unit, jac=True, method="L-BFGS-B", bounds=bounds, options=options
-            )
+    ascent = _Ascent(meter, start, step)
+    units: Doubles | None = np.full(meter.size, max(reach, 100 * step))
+    while units is not None:
+        units = ascent.run(units)
     return Peak(ascent.place, ascent.height, Status.CONVERGED if ascent.is_stationary() else Status.STALLED)
 
 
@@ -37,28 +35,57 @@ def climb_by_simplex(meter: Meter, peak: Peak, step: float) -> Peak:
             return peak
 
 
-class _Arrived(Exception):
-    pass
+class _Stop(Exception):
+    """Ends a run of L-BFGS-B, with better units for another, if any."""
+
+    def __init__(self, units: Doubles | None = None) -> None:
+        self.units = units
 
 
 class _Ascent:
-    """The highest place so far with its gradient, and the function in units in which the first move has length 1."""
+    """The highest place so far, with its gradient."""
 
-    def __init__(self, meter: Meter, start: Peak, reach: float, step: float) -> None:
+    def __init__(self, meter: Meter, start: Peak, step: float) -> None:
         self._meter, self._step, self._axes = meter, step, np.eye(meter.size)
-        self.unit = 2.0 ** round(math.log2(max(reach, 100 * step)))  # a power of two keeps the bounds exact
+        self._moves, self._next_check = 0, _PATIENT_MOVES
         self._move_to(start.place, start.height)
-        self.steepness = math.hypot(*self._free_gradient())
-        self._has_begun = False
 
-    def cost(self, scaled: Doubles) -> tuple[float, Doubles]:
-        height, gradient = (
-            self._try(np.clip(scaled * self.unit, 0, 1)) if self._has_begun else (self.height, self._gradient)
-        )
-        self._has_begun = True
-        if abs(height) > 1e100 * self.steepness:  # far up from a very flat tail
-            raise _Arrived
-        return -height / self.steepness / self.unit, gradient / -self.steepness
+    def run(self, units: Doubles) -> Doubles | None:
+        """Climbs with a first move of length 1 in these units. Returns better ones if it should go on in those."""
+        units = np.exp2(np.log2(units).round())  # powers of two keep the bounds exact
+        if not (steepness := math.hypot(*(self._free_gradient() * units))):
+            return None
+        known = [(self.height, self._gradient)]
+
+        def cost(scaled: Doubles) -> tuple[float, Doubles]:
+            height, gradient = known.pop() if known else self._try(np.clip(scaled * units, 0, 1))
+            if abs(height) > 1e100 * steepness:  # far up from a very flat tail
+                raise _Stop
+            if self._moves == self._next_check:
+                self._next_check *= 3
+                self._check_units(units)
+            return -height / steepness, gradient * units / -steepness
+
+        options = {"ftol": 0.0, "gtol": 0.0, "maxcor": min(10 + len(units), 40)}
+        try:
+            minimize(
+                cost, self.place / units, jac=True, method="L-BFGS-B", bounds=Bounds(0, 1 / units), options=options
+            )
+        except _Stop as stop:
+            return stop.units
+        return None
+
+    def _check_units(self, units: Doubles) -> None:
+        """Stops the run if the curvatures along the axes differ widely, with the units in which they are equal."""
+        steps = np.where(self.place < 0.5, 1, -1) * min(1e4 * self._step, 0.1)
+        rises = self._meter.heights(self.place + self._axes * steps) - self.height
+        bends = np.abs(rises - self._gradient * steps)
+        if not 0 < bends.max() < math.inf:
+            return
+        widths = 1 / np.sqrt(np.maximum(bends / bends.max(), 1e-10))
+        if (widths / units).max() > _UNEVEN * (widths / units).min():
+            newton = math.hypot(*(self._free_gradient() * widths)) * steps[0] ** 2 / (2 * bends.max())
+            raise _Stop(widths * np.clip(newton, 100 * self._step, 0.1))
 
     def is_stationary(self) -> bool:
         """Whether the function falls away as a parabola does, or rises only out of the box. At a kink it is linear."""
@@ -71,7 +98,7 @@ class _Ascent:
     def _try(self, place: Doubles) -> tuple[float, Doubles]:
         move = place - self.place
         if not np.abs(move).max() > self._step:
-            raise _Arrived
+            raise _Stop
         if (height := self._meter.height(place)) > self.height:
             self._move_to(place, height)
             return height, self._gradient
@@ -84,6 +111,7 @@ class _Ascent:
     def _move_to(self, place: Doubles, height: float) -> None:
         steps = np.where(place + self._step > 1, -self._step, self._step)
         rises = self._meter.heights(place + self._axes * steps) - height
+        self._moves += 1
         self._is_surrounded = -math.inf not in rises
         if not self._is_surrounded:
             rises[rises == -math.inf] = 0

@@ -12,6 +12,7 @@ from infocons_dist.search.likelihood.tasks import Anneal, Cell, Evolve, Recombin
 SAMPLES = 16  # a cell starts from the best of them
 _PARENTS, _MOST_PARENTS = 32, 512
 _POPULATIONS = (8, 24, 4, 32, 12)  # for each parameter, round by round
+_SCAN_POINTS = (256, 512, 128, 1024)
 
 
 def blind_cells(size: int, count: int, samples: int = SAMPLES) -> list[Cell]:
@@ -35,6 +36,7 @@ def optimisers(state: State, evaluations: int, rng: Generator) -> list[Work]:
     best, high, other = parents[0], parents[rng.integers(len(parents))], state.peaks[rng.integers(len(state.peaks))]
     size, is_blind = len(best.place), other.height < state.floor
     usual = usual_population(size)
+    points = max(64, min(_SCAN_POINTS[turn % len(_SCAN_POINTS)], evaluations // (8 * size)))
     large = max(usual, min(size * _POPULATIONS[turn % len(_POPULATIONS)], evaluations // (80 + 8 * size)))
     recombinations = [Recombine(parents, state.floor, min(150 * (size + 2), evaluations // 6 + 1))] * (len(parents) > 2)
     local_spread, local_population = 10 ** rng.uniform(-2.5, -1), usual * int(rng.choice([1, 2, 4]))
@@ -45,9 +47,9 @@ def optimisers(state: State, evaluations: int, rng: Generator) -> list[Work]:
         Evolve(high.place, 10 ** rng.uniform(-2, -0.7), 2 * usual, best.height, is_blind=False),
     ]
     return [
-        Scan(best, 64 << turn % 4, is_blind=False),
+        Scan(best, points, is_blind=False),
         *(recombinations * 6 if state.is_gaining_ties and turn % 3 else mixed),  # CMA-ES gives only one maximum
-        Anneal(other, 200 * size, is_blind) if turn % 2 else Scan(other, 64, is_blind),
+        Anneal(other, 200 * size, is_blind) if turn % 2 else Scan(other, points // 2, is_blind),
     ]
 
 

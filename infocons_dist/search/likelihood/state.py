@@ -75,7 +75,8 @@ class State:
 
     def is_settled(self, patience: int) -> bool:
         """Whether the best value is unlikely to rise: the more searches reached it, the sooner that holds."""
-        arrivals = sum(peak.arrivals for peak in self.ties)
+        is_plateau = self.best == self.typical  # to arrive on which shows nothing
+        arrivals = 0 if is_plateau else sum(peak.arrivals for peak in self.ties)
         is_usual = self.has_few_maxima and arrivals >= _MANY_ARRIVALS
-        needed = min(patience, self.evaluations / 2) if arrivals > 1 else 1.5 * patience
+        needed = min(patience, self.evaluations / min(arrivals, 3)) if arrivals > 1 else 1.5 * patience
         return self.is_explored or is_usual or self.quiet_for() >= needed
