@@ -29,6 +29,8 @@ class Correlating(NamedTuple):
 def correlate_upright(prepared: PreparedTemplates, scene: Octaves, tile: Tile, gate: Gate) -> Candidates:
     """The maxima that pass the gate and have their centres in the tile, scored on the bands."""
     uprights = prepared.uprights[tile.first : tile.end]
+    if not (uprights := [each for each in uprights if not (each.is_turned and gate.is_quick)]):
+        return joined([])
     reach = np.max([upright.size // 2 + upright.size // APART + 2 for upright in uprights], axis=0)
     corner, end = np.maximum(tile.box[:2] - reach, 0), np.minimum(tile.box[2:] + reach, scene.layout[0, 1:])
     planes = {channel: _cut(scene, channel, corner, end) for channel in {upright.channel for upright in uprights}}

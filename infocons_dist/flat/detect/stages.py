@@ -28,6 +28,7 @@ _SURE_FITS = np.array([(5.0, 0.1), (7.0, 0.4), (8.5, 1.0)])
 SCATTERED = 0.035, 0.2
 NOISE_MISFIT, EXACT_MISFIT, EXACT = 1.6, 1.3, 0.03  # less is asked of one that leaves little but noise
 LEADING_SHARE = 0.5  # of the evidence of the last match that was asked for; a better match has more than that
+RIVAL_SHARE, UNMOVED = 0.8, 4.0  # the same once that match is verified, and the significance that it needs for that
 TASK_SAMPLES, TASK_SIZES = (
     200_000,
     (8, 128),
@@ -105,13 +106,20 @@ class Stages:
         return self._decision
 
     def _raised(self, gate: Gate) -> Gate:
-        """Once there are `max_matches`, the gate for what could beat the last of them, up to the default one."""
+        """Once there are `max_matches`, the gate for what could beat the last of them.
+
+        It passes the default gate only if the last is so sure that look-alikes, which go unseen then, cannot matter.
+        """
         if not self._query.max_matches or len(self._followed) < self._query.max_matches:
             return gate
         if len((decision := self._decided()).verdicts) < self._query.max_matches:
             return gate
-        last = max(10 ** -decision.maxima.significance[decision.winners[-1]], Query().false_alarms)
-        return gate._replace(evidence=max(gate.evidence, self._prepared.clutter.needed_evidence(self._trials, last)))
+        last = decision.winners[-1]
+        significance = decision.maxima.significance[last]
+        needed = self._prepared.clutter.needed_evidence(self._trials, max(10**-significance, Query().false_alarms))
+        if significance > UNMOVED:
+            needed = max(needed, RIVAL_SHARE * decision.verified.terms[last].sum())
+        return gate._replace(evidence=max(gate.evidence, needed))
 
     def _unseen(self, seen: Candidates, candidates: Candidates) -> Candidates:
         """The distinct candidates, best first, without those that repeat one seen before and are hardly better."""
