@@ -20,6 +20,8 @@ from infocons_dist.files.pixels import as_array, split_alpha
 
 SMALLEST_SIDE = 5
 MIN_PIXELS = 36
+MAX_SOLIDITY = 0.9  # a mask's area over that of its hull
+FAINT = 0.65, 0.2  # the range of the pixels and their deviation, over their mean
 
 
 class Template:
@@ -78,9 +80,19 @@ class Template:
 
     @cached_property
     def is_silhouette(self) -> bool:
-        """Whether the object has one colour, so that its shape is only in the mask."""
+        """Whether it is known by its outline: it has one colour, or is a cut-out with a shape and little inside."""
         inside = self.pixels[self.mask >= 0.99]
-        return bool((inside == inside[0]).all())
+        contrasts = np.array([np.ptp(inside, axis=0).max(), inside.std(axis=0).max()])
+        is_faint = (contrasts < np.multiply(FAINT, inside.mean())).all()
+        return bool(contrasts[0] == 0 or (is_faint and self._is_shaped_cut_out()))
+
+    def _is_shaped_cut_out(self) -> bool:
+        """Whether the mask has holes or bays. One that only hides a part of a crop runs along most of its box."""
+        left, top, width, height = cv2.boundingRect(mask := self.binary_mask.astype(np.uint8))
+        box = mask[top : top + height, left : left + width]
+        if np.concatenate([box[0], box[-1], box[:, 0], box[:, -1]]).mean() > 0.5:
+            return False
+        return bool(mask.sum() < MAX_SOLIDITY * cv2.contourArea(cv2.convexHull(cv2.findNonZero(mask))))
 
     @cached_property
     def is_drawn(self) -> bool:
