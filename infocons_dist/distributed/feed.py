@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from infocons_dist.files.scene_refs import SceneRef
 
-_SCENES_AHEAD, _BYTES_AHEAD = 2000, 32 << 20
+_SCENES_AHEAD, _BYTES_AHEAD = 256, 32 << 20
 
 Span = Sequence[SceneRef]
 

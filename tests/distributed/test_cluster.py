@@ -16,9 +16,12 @@ import psutil
 import pytest
 
 import infocons_dist as ic
+from infocons_dist.distributed.feed import Feed
 from infocons_dist.distributed.runtime.jobs import Job
 from infocons_dist.distributed.sweep import Sweep
 from infocons_dist.files.dataset import Outcome, read_rows, rows_of
+from infocons_dist.files.planning import planned
+from infocons_dist.files.scene_refs import distinct
 from infocons_dist.flat.synthetic import draw_signs, make_scene
 from infocons_dist.search.match import Query
 from tests.distributed.drivers import eventually, is_alive, results, workers_under
@@ -83,6 +86,27 @@ def test_containers_give_the_matches_of_their_files_and_workers_draw_them(
     found = sorted((row["scene"], row["x"], row["y"]) for row in read_rows(tmp_path / "run") if row["rank"])
     spots = [(int(Path(row["scene"]).stem), row["x"], row["y"]) for row in undisturbed if row["rank"]]
     assert found == sorted((names[kind][number], x, y) for kind in KINDS for number, x, y in spots)
+
+
+def test_scenes_that_were_searched_earlier_are_drawn_with_their_own_marks(cluster, tmp_path):
+    names = pack(tmp_path / "clip.mp4", [draw_spots(number) for number in range(9)])
+    scenes, drawn = Feed(planned(distinct(names[2:]))[0].spans()), {}
+
+    def draw(finder, pixels, marks, camera):
+        return pixels[0, 1, 0], marks, os.getpid() != driver
+
+    driver = os.getpid()
+    cluster.draw_each(
+        SpotFinder(), scenes, lambda one: [one.name], draw, lambda one, got: drawn.update({one.name: got})
+    )
+    assert drawn == {names[number]: (number, [names[number]], cluster.workers > 0) for number in range(2, 9)}
+
+
+def test_a_frame_that_kills_its_workers_is_one_error(actors, tmp_path):
+    names = pack(tmp_path / "clip.mp4", [draw_spots(number) for number in range(12)])
+    summary = actors.sweep(SpotFinder(hazards={6: ["die"] * 3}, diary=tmp_path), tmp_path, tmp_path / "run")
+    assert summary.done == 11 and [row["scene"] for row in read_rows(tmp_path / "run") if row["error"]] == names[6:7]
+    assert actors.sweep(SpotFinder(), tmp_path, tmp_path / "run").skipped == 12
 
 
 def test_workers_have_the_drivers_priority(actors):

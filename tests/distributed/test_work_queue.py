@@ -58,9 +58,9 @@ def test_a_span_stays_with_its_worker_until_another_has_nothing_left():
     queue, taken = WorkQueue(0), {"a": [], "b": []}
     for count in (100, 20, 20):
         queue.extend(count, is_span=True)
-    queue.record_time(16, 1.0)
+    queue.record_time(32, 1.0)
     while queue.waiting:
         for worker, items in taken.items():
             items += queue.take(2, worker)
     assert taken["b"][:40] == list(range(100, 140)) and taken["a"] == list(range(len(taken["a"])))
-    assert taken["b"][40:] == list(range(len(taken["a"]), 100)) and abs(len(taken["a"]) - 70) <= 4
+    assert sorted(taken["b"][40:]) == list(range(len(taken["a"]), 100)) and abs(len(taken["a"]) - 70) <= 4

@@ -152,13 +152,13 @@ def test_a_dataset_among_the_scenes_is_none_of_them_and_a_copied_part_is_refused
 
 
 def test_containers_are_listed_only_as_far_as_the_search_has_come(monkeypatch):
-    for number in range(4):
-        write_tar(f"{number}.tar", [(f"{k}.png", b"") for k in range(1100)])
+    for number in range(3):
+        write_tar(f"{number}.tar", [(f"{k}.png", b"") for k in range(600)])
     listed, original = [], archives._Names.of
     monkeypatch.setattr(archives._Names, "of", lambda *given: listed.append(1) or original(*given))
     with pytest.raises(ZeroDivisionError):
         sweep(on_scene=lambda _: 1 / 0)
-    assert 0 < len(listed) < 3 * 1100
+    assert 0 < len(listed) < 600
 
 
 def test_views_of_several_cameras_may_be_frames():

@@ -129,7 +129,8 @@ def test_a_frame_count_that_lies(claimed, caplog):
         assert data[place] == 30
         data[place : place + 4] = claimed.to_bytes(4, "little")
     Path("clip.avi").write_bytes(data)
-    assert len(swept("clip.avi")) == 30 and ("may be cut off" in caplog.text) == (claimed > 30)
+    assert len(swept("clip.avi")) == 30 and not errors_in("clip.avi")
+    assert ("may be cut off" in caplog.text) == (claimed > 30)
 
 
 def test_a_video_that_is_cut_off_gives_its_whole_frames_and_an_error():
@@ -139,6 +140,15 @@ def test_a_video_that_is_cut_off_gives_its_whole_frames_and_an_error():
     whole = [pixels for pixels in swept("clip.mp4").values() if not isinstance(pixels, str)]
     assert 5 < len(whole) < 25 and "clip.mp4: it is cut off" in errors_in("clip.mp4")[""]
     np.testing.assert_array_equal(whole, frames[: len(whole)])
+
+
+def test_a_recording_that_starts_between_key_frames():
+    write_video("clip.ts", PICTURES, g="10", bf="0", sc_threshold="0")
+    frames, data = played("clip.ts"), Path("clip.ts").read_bytes()
+    with av.open("clip.ts") as file:
+        packets = list(file.demux(video=0))
+    Path("clip.ts").write_bytes(data[: packets[0].pos] + data[packets[3].pos :])
+    np.testing.assert_array_equal(list(swept("clip.ts").values()), frames[10:])
 
 
 def test_a_damaged_frame_shifts_no_other():

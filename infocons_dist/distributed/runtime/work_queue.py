@@ -8,6 +8,7 @@ from itertools import islice
 ATTEMPTS = 3
 _CALL_SECONDS = 0.25  # a call costs about a millisecond
 _MIN_CALL_SECONDS = 0.004
+_WORTH_SPLITTING = 0.05  # seconds of work in a span; about what it takes to read up to its middle
 _MAX_BATCH = 1024
 
 
@@ -94,9 +95,9 @@ class WorkQueue:
         self._unowned += len(items)
 
     def _split_longest_span(self, worker: Hashable) -> None:
-        """Gives the worker half of it, unless its owner will finish it in one more call."""
+        """Gives the worker half of it, unless its owner has almost finished it."""
         owner, items = max(self._owned.items(), key=lambda pair: len(pair[1]), default=(None, range(0)))
-        if len(items) > self._rate * _CALL_SECONDS:
+        if len(items) > self._rate * _WORTH_SPLITTING:
             del self._owned[owner]
             halves = {owner: items[: len(items) // 2], worker: items[len(items) // 2 :]}
             self._owned |= {one: half for one, half in halves.items() if half}

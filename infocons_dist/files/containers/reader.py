@@ -11,7 +11,7 @@ from infocons_dist.errors import InputError
 
 Content = bytes | NDArray[Any]  # an image file's bytes, or pixels
 
-_SPAN_MEMBERS, _SPAN_BYTES = 256, 16 << 20
+_FIRST_SPAN, _SPAN_MEMBERS, _SPAN_BYTES = 16, 256, 16 << 20
 
 
 class Member(NamedTuple):
@@ -58,14 +58,14 @@ class Reader(ABC):
 def in_spans(members: Iterable[Member]) -> Iterator[Span]:
     """The members in spans of a bounded size. Those before an error are not lost."""
     span: Span = []
-    size = 0
+    size, most = 0, _FIRST_SPAN  # the first is also listed just to see whether there is any
     try:
         for member in members:
             span.append(member)
             size += member.nbytes
-            if len(span) >= _SPAN_MEMBERS or size >= _SPAN_BYTES:
+            if len(span) >= most or size >= _SPAN_BYTES:
                 yield span
-                span, size = [], 0
+                span, size, most = [], 0, _SPAN_MEMBERS
     except Exception:
         yield span
         raise

@@ -133,16 +133,16 @@ class _Kept:
     def __init__(self, path: str, patience: float | None) -> None:
         self.container, self._spans = _Open(path, patience), spans_in(path)
         self._members: dict[str, Member] = {}
-        self._latest: Span = []
+        self._latest: dict[str, Member] = {}  # the last span, with any content that it carries
 
     def member(self, name: str) -> Member:
         while name not in self._members and (span := next(self._spans, None)):
-            self._latest = span
+            self._latest = {one.name: one for one in span}
             self._members |= {one.name: one._replace(content=None) if one.name else one for one in span}
         if name not in self._members:
             fault = self._members.get("")
             return Member(name, content=fault.content if fault else InputError("there is no such scene in the file"))
-        return next((one for one in self._latest if one.name == name and one.content is not None), self._members[name])
+        return self._latest.get(name) or self._members[name]
 
 
 _kept: dict[tuple[int, str, Stamp | None], _Kept] = {}  # by process too: after a fork, two would share a position

@@ -195,15 +195,16 @@ class VideoReader(Reader):
                 yield (time, repeat), frame
 
     def _decoded_from(self, key: int | None) -> Iterator[Any]:
-        decoder = self._track.codec_context
+        decoder, has_begun = self._track.codec_context, False
         for packet in self._packets() if key is None else self._packets_from(key):
             if packet.is_keyframe and packet.pts is not None:
                 self._latest_key = packet.pts
             try:
-                yield from decoder.decode(packet)
-            except av.FFmpegError:  # the frames after it may be whole
-                if key is None:
-                    yield None
+                frames = decoder.decode(packet)
+            except av.FFmpegError:  # a recording may start between key frames; a later loss must keep its number
+                frames = [None] if key is None and has_begun else []
+            has_begun = has_begun or bool(frames)
+            yield from frames
         yield from decoder.decode(None)
 
     def _packets_from(self, key: int) -> Iterator[Any]:
