@@ -196,6 +196,10 @@ class _Item(NamedTuple):
     def nbytes(self) -> int:
         return self.scene.nbytes
 
+    @property
+    def may_seek(self) -> bool:
+        return self.scene.skip_seconds > 0
+
 
 def _scene_by_scene(
     coordinator: "Coordinator",
@@ -213,10 +217,10 @@ def _scene_by_scene(
     unread: dict[int, SceneRef] = {}
     indices, lacks_files = count(), False
 
-    def more() -> Iterator[tuple[int, bool]]:
+    def more() -> Iterator[tuple[int, bool, float]]:
         for span in spans:
             queued.update((next(indices), scene) for scene in span)
-            yield len(span), span[0].is_read_in_order and not lacks_files
+            yield len(span), span[0].is_read_in_order and not lacks_files, span[0].skip_seconds
 
     def item_at(index: int) -> _Item:
         return _Item(queued[index].for_worker(lacks_files), marks_of(queued[index]))

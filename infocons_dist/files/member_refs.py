@@ -19,6 +19,8 @@ from infocons_dist.stopping import Unfinished
 
 log = logging.getLogger(__name__)
 
+_FRAME_SECONDS = 0.002  # the order of magnitude of decoding one; it only decides whether a last span is shared
+
 
 class Version(NamedTuple):
     """A container as it was when it was listed."""
@@ -71,6 +73,10 @@ class MemberScene(SceneRef):
     @property
     def is_read_in_order(self) -> bool:
         return self.member.content is None
+
+    @property
+    def skip_seconds(self) -> float:
+        return _FRAME_SECONDS if self.is_read_in_order and kind_by_suffix(self.container.full_name) == "video" else 0.0
 
     def in_full(self) -> "MemberScene":
         return replace(self, container=self.container._replace(name=self.container.full_name))

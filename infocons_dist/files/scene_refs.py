@@ -96,6 +96,11 @@ class SceneRef(ABC):
         return False
 
     @property
+    def skip_seconds(self) -> float:
+        """Roughly what it costs to pass over such a scene, on the way to a later one of its span."""
+        return 0.0
+
+    @property
     def camera(self) -> Any:
         """The camera that took it, if it has one of its own."""
         return None

@@ -10,13 +10,14 @@ import time
 from pathlib import Path
 from statistics import median
 
+import av
 import numpy as np
 import psutil
 
 import infocons_dist as ic
 from infocons_dist.flat.synthetic import make_scene
 from tests.benchmarks.large_sweep import SIGNS, SPACE, make_finder
-from tests.files.packing import LOSSLESS, pack, png, write_parquet, write_video
+from tests.files.packing import pack, png, write_parquet, write_video
 
 SIZE = (120, 160)
 PICTURES = 50  # the other scenes are copies of these
@@ -24,14 +25,16 @@ PICTURES = 50  # the other scenes are copies of these
 
 def write_all(folder: Path, count: int) -> list[Path]:
     some = [make_scene(SIGNS, number, SIZE, count=1, space=SPACE)[0] for number in range(PICTURES)]
-    pictures = [np.ascontiguousarray(some[number % PICTURES]) for number in range(count)]
+    drawn = [some[number % PICTURES] for number in range(count)]
+    write_video(folder / "clip.mp4", drawn, sc_threshold="0")  # x264's defaults: B-frames, and a key frame in 250
+    with av.open(folder / "clip.mp4") as video:  # it is lossy, so its frames are the scenes of all
+        pictures = [frame.to_ndarray(format="rgb24") for frame in video.decode(video=0)]
     (folder / "files").mkdir()
     for number, picture in enumerate(pictures):
         (folder / f"files/{number}.png").write_bytes(png(picture))
     for kind in ("stack.tif", "photos.zip", "shard.tar", "shard.tar.gz"):
         pack(folder / kind, pictures)
     write_parquet(folder / "rows.parquet", list(map(png, pictures)), rows_in_group=100)  # as Hugging Face does
-    write_video(folder / "clip.mp4", pictures, **LOSSLESS | {"g": "250", "sc_threshold": "0"})  # x264's own interval
     return [folder / "files", *sorted(path for path in folder.iterdir() if path.is_file())]
 
 
@@ -49,13 +52,13 @@ def timed(cluster: ic.Cluster, finder: ic.Finder, source: Path) -> tuple[float, 
         return summary.done / seconds, (cpu_seconds() - used) / summary.done, summary.matches
 
 
-def main(count: int = 500, turns: int = 3) -> None:
+def main(count: int = 400, turns: int = 3) -> None:
     finder = make_finder()
     with tempfile.TemporaryDirectory() as name, ic.Cluster(2) as cluster:
         sources = write_all(Path(name), count)
         cluster.coordinator.wait_for_workers()
-        for source in sources:  # the workers load their code
-            cluster.sweep(finder, finder.scenes_in(source)[:: count // 8], progress=False)
+        first_scenes = [scene for source in sources for scene in finder.scenes_in(source)[:2]]
+        cluster.map(lambda _: [finder.find(scene) for scene in first_scenes], range(4))  # the workers load their code
         runs = np.array([[timed(cluster, finder, source) for source in sources] for _ in range(turns)])
     assert len(set(runs[..., 2].ravel())) == 1, "the containers give other matches than the files"
     rates, costs = ([median(column) for column in runs[..., k].T] for k in (0, 1))

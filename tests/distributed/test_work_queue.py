@@ -64,3 +64,13 @@ def test_a_span_stays_with_its_worker_until_another_has_nothing_left():
             items += queue.take(2, worker)
     assert taken["b"][:40] == list(range(100, 140)) and taken["a"] == list(range(len(taken["a"])))
     assert sorted(taken["b"][40:]) == list(range(len(taken["a"]), 100)) and abs(len(taken["a"]) - 70) <= 4
+
+
+def test_a_span_is_not_split_if_getting_there_takes_longer_than_the_rest():
+    for skip_seconds, expected in ((0.002, True), (0.02, False)):
+        queue = WorkQueue(0)
+        queue.extend(250, is_span=True, skip_seconds=skip_seconds)
+        queue.record_time(64, 1.0)
+        while queue.waiting > 100:
+            queue.take(2, "a")
+        assert bool(queue.take(2, "b")) == expected

@@ -113,12 +113,12 @@ class Coordinator:
         item_at: Callable[[int], Any],
         on_result: Callable[[int, Any], None],
         first_batch: int | None = None,
-        more: Iterable[tuple[int, bool]] = (),
+        more: Iterable[tuple[int, bool, float]] = (),
     ) -> None:
         """Calls `on_result(index, result or Crash)` once for each item, in the order in which they finish.
 
         `item_at` is asked when an item is sent, and a worker has at most two calls, so little is in flight. `more` is
-        asked when the items run low: it gives the number of further ones, and whether they are a `WorkQueue`'s span.
+        asked when the items run low: it gives the arguments of `WorkQueue.extend`.
         """
         with self._lock:
             if self._is_mapping:
@@ -143,7 +143,7 @@ class Coordinator:
         queue: WorkQueue,
         item_at: Callable[[int], Any],
         on_result: Callable[[int, Any], None],
-        more: Iterator[tuple[int, bool]],
+        more: Iterator[tuple[int, bool, float]],
     ) -> None:
         self._last_answer = time.monotonic()
         self._refill(queue, more)
@@ -157,7 +157,7 @@ class Coordinator:
             if self._refill(queue, more):
                 self._dispatch(queue, item_at)
 
-    def _refill(self, queue: WorkQueue, more: Iterator[tuple[int, bool]]) -> bool:
+    def _refill(self, queue: WorkQueue, more: Iterator[tuple[int, bool, float]]) -> bool:
         """Queues further items while they run low. Returns whether there were any."""
         before = queue.unfinished
         while queue.is_running_low(self.workers) and (further := next(more, None)):

@@ -1,6 +1,7 @@
 """Which items are still to do, in what batches, and which were in flight when a worker died. Needs no Ray."""
 
 import math
+from bisect import bisect
 from collections import Counter, deque
 from collections.abc import Container, Hashable, Iterable
 from itertools import islice
@@ -8,7 +9,7 @@ from itertools import islice
 ATTEMPTS = 3
 _CALL_SECONDS = 0.25  # a call costs about a millisecond
 _MIN_CALL_SECONDS = 0.004
-_WORTH_SPLITTING = 0.05  # seconds of work in a span; about what it takes to read up to its middle
+_WORTH_SPLITTING = 0.05  # seconds of work in a span
 _MAX_BATCH = 1024
 
 
@@ -29,6 +30,7 @@ class WorkQueue:
         self._fresh: deque[tuple[range, bool]] = deque()  # items, and whether they are a span
         self._unowned = 0  # how many those are
         self._owned: dict[Hashable, range] = {}
+        self._spans = [(0, 0.0)]  # the first item of each, and its `skip_seconds`
         self._returned: deque[int] = deque()
         self._retries: dict[int, None] = {}
         self._deaths: Counter[int] = Counter()
@@ -36,8 +38,10 @@ class WorkQueue:
         self._recent: deque[tuple[int, float]] = deque(maxlen=16)  # items and seconds of each call
         self.extend(count)
 
-    def extend(self, count: int, is_span: bool = False) -> None:
-        """Adds items, which get the next indices."""
+    def extend(self, count: int, is_span: bool = False, skip_seconds: float = 0.0) -> None:
+        """Adds items, which get the next indices. A worker that begins within a span pays to skip each one before."""
+        if is_span and count > 1:
+            self._spans.append((len(self._finished), skip_seconds))
         if count:
             self._fresh.append((range(len(self._finished), len(self._finished) + count), is_span))
         self._finished.extend(bytes(count))
@@ -95,9 +99,10 @@ class WorkQueue:
         self._unowned += len(items)
 
     def _split_longest_span(self, worker: Hashable) -> None:
-        """Gives the worker half of it, unless its owner has almost finished it."""
+        """Gives the worker half of it, unless its owner would finish before the worker had got there."""
         owner, items = max(self._owned.items(), key=lambda pair: len(pair[1]), default=(None, range(0)))
-        if len(items) > self._rate * _WORTH_SPLITTING:
+        first, skip_seconds = self._spans[bisect(self._spans, (items.start, math.inf)) - 1]
+        if len(items) > self._rate * (_WORTH_SPLITTING + skip_seconds * (items.stop - first)):
             del self._owned[owner]
             halves = {owner: items[: len(items) // 2], worker: items[len(items) // 2 :]}
             self._owned |= {one: half for one, half in halves.items() if half}

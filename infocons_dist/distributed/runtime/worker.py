@@ -65,11 +65,13 @@ class Worker:
             self._job_number, self._run_item = job_number, replace(job, model=self._model).start()
         if self._run_item is None or job_number != self._job_number:
             raise RuntimeError("the job of this batch failed to start")
-        began = time.perf_counter()
+        began = slice_began = time.perf_counter()
         results = []
         for item in pickle.loads(batch):
             results.append(self._run_item(item))
-            if time.perf_counter() - began > SLICE_SECONDS:
+            if len(results) == 1 and getattr(item, "may_seek", False):  # a cut would cost the rest another long seek
+                slice_began = time.perf_counter()
+            if time.perf_counter() - slice_began > SLICE_SECONDS:
                 break
         ended = time.perf_counter()
         return Reply(results, ended - began, ended - called)
