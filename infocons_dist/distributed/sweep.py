@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import count
@@ -76,7 +76,7 @@ class Sweep:
                 self._run = stack.enter_context(Run(self._out, settings, match_columns(self._finder.pose_fields)))
             stack.callback(close_containers)
             self.agenda = self._run.resume(self._given, self._retry_failed) if self._run else planned(self._given)[0]
-            self.to_do = Feed(self.agenda.spans(), self.agenda.count_to_do())
+            self.to_do = Feed(stack.enter_context(closing(self.agenda.spans())), self.agenda.count_to_do())
             skipped, failed = self.agenda.counts_done()
             self.summary = Summary(skipped=skipped, failed_before=failed)
             self._open = stack.pop_all()

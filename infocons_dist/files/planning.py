@@ -1,6 +1,6 @@
 """What a sweep has still to do, of files and of containers alike."""
 
-from collections.abc import Iterator, Mapping, Sequence, Set
+from collections.abc import Generator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import groupby, islice
@@ -36,7 +36,7 @@ class Agenda:
         """None if only listing the containers can tell."""
         return None if self._containers else len(self.given) - len(self.done)
 
-    def spans(self) -> Iterator[Sequence[SceneRef]]:
+    def spans(self) -> Generator[Sequence[SceneRef], None, None]:
         """The scenes to do, in order and a few at a time. A container is opened when its turn comes."""
         waiting = (one for name, one in self.given.items() if name not in self.done)
         for _, some in groupby(waiting, key=lambda one: one.name if isinstance(one, Container) else None):

@@ -1,9 +1,10 @@
 """Listing and reading any container. Each process keeps its last few open, so that it goes on where it stopped."""
 
+import atexit
 import hashlib
 import os
 import threading
-from collections.abc import Iterator, Set
+from collections.abc import Generator, Iterator, Set
 from contextlib import ExitStack, closing, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
@@ -57,7 +58,7 @@ class _Open:
                 raise InputError(f"it is damaged: {cause}") from None
 
 
-def spans_in(path: str, wanted: Set[str] | None = None) -> Iterator[Span]:
+def spans_in(path: str, wanted: Set[str] | None = None) -> Generator[Span, None, None]:
     """The container's members, or those that are `wanted`, in its own order.
 
     A fault of the container comes last, as a member with no name; or as each wanted member that was not found.
@@ -135,6 +136,10 @@ class _Kept:
         self._members: dict[str, Member] = {}
         self._latest: dict[str, Member] = {}  # the last span, with any content that it carries
 
+    def close(self) -> None:
+        self._spans.close()
+        self.container.close()
+
     def member(self, name: str) -> Member:
         while name not in self._members and (span := next(self._spans, None)):
             self._latest = {one.name: one for one in span}
@@ -174,7 +179,7 @@ def _keeping(path: str, stamp: Stamp | None, patience: float | None) -> Iterator
         except InputError as error:
             raise _unnamed(error, path) from None
         if stamp != stamp_of(path, patience):
-            kept.container.close()
+            kept.close()
             raise InputError("the file has changed since it was listed")
     _kept[key] = kept
     close_containers(but=_KEPT_OPEN)
@@ -182,15 +187,16 @@ def _keeping(path: str, stamp: Stamp | None, patience: float | None) -> Iterator
         yield kept
     except BaseException as error:
         if type(error) is not InputError or str(error).startswith(f"{path}: "):  # the fault is not the member's own
-            _kept.pop(key).container.close()
+            _kept.pop(key).close()
         raise
 
 
+@atexit.register  # later, the libraries are gone
 def close_containers(but: int = 0) -> None:
     """Closes the containers that were kept open, except the last `but`."""
     with _guard:
         while len(_kept) > but:
-            _kept.pop(next(iter(_kept))).container.close()
+            _kept.pop(next(iter(_kept))).close()
 
 
 def content_of(scene: MemberName, patience: float | None = None) -> Content:
