@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
@@ -21,7 +21,16 @@ from infocons_dist.files.scene_refs import opened
 from infocons_dist.files.scenes import CONTAINERS, FEATURES, IMAGES, SceneList, list_scenes, list_views
 from infocons_dist.search.decision import log_priors
 from infocons_dist.search.examples import checked_examples, priors_from
-from infocons_dist.search.family import Arrays, Family, GivesResiduals, LearnsFromBoxes, Model, Space, TakesCameras
+from infocons_dist.search.family import (
+    Arrays,
+    Family,
+    GivesResiduals,
+    KeepsPrepared,
+    LearnsFromBoxes,
+    Model,
+    Space,
+    TakesCameras,
+)
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.problem import Problem
 from infocons_dist.search.threads import solve_here
@@ -38,7 +47,8 @@ _MAX_LABELS_SHOWN = 8
 class Finder:
     """Finds `models` anywhere in `space`. `priors` weighs the classes by label; those it leaves out weigh 1.
 
-    `learned` is what `learn` found beside the models, such as the clutter's statistics.
+    `learned` is what `learn` found beside the models, such as the clutter's statistics. `prepared` comes from a saved
+    finder, and only saves time.
     """
 
     def __init__(
@@ -47,12 +57,14 @@ class Finder:
         space: Space | None = None,
         priors: Mapping[str, float] | None = None,
         learned: Arrays | None = None,
+        prepared: Arrays | None = None,
     ) -> None:
         self.models = _checked_models(models)
         self.space: Space = space or DEFAULT_FAMILY.space_class()
         self.priors = {label: float(weight) for label, weight in (priors or {}).items()}
         self.learned = dict(learned or {})
         family = FAMILIES[self.space.kind].family_class
+        family = partial(family, prepared=prepared) if prepared else family
         self._family: Family = family(self.models, self.space, log_priors(self.labels, self.priors), self.learned)
 
     def find(
@@ -96,7 +108,8 @@ class Finder:
     def save(self, path: Location) -> None:
         """Writes one data file, in place of any that is there."""
         models = {model.label: model.data for model in self.models}
-        write_saved(path, Saved(self.kind, models, self.space.description, self.priors, self.learned))
+        prepared = self._family.prepared if isinstance(self._family, KeepsPrepared) else {}
+        write_saved(path, Saved(self.kind, models, self.space.description, self.priors, self.learned, prepared))
 
     @classmethod
     def load(cls, path: Location) -> Self:
@@ -187,6 +200,7 @@ class FinderArguments(NamedTuple):
     space: Any
     priors: Mapping[str, float] | None = None
     learned: Arrays | None = None
+    prepared: Arrays | None = None
 
 
 def read_arguments(path: Location) -> FinderArguments:
@@ -196,7 +210,8 @@ def read_arguments(path: Location) -> FinderArguments:
         family = FAMILIES[saved.kind]
         models = [family.model_class.from_data(label, data) for label, data in saved.models.items()]
         priors = {label: float(weight) for label, weight in saved.priors.items()}
-        return FinderArguments(models, family.space_class.from_description(saved.space), priors, saved.learned)
+        space = family.space_class.from_description(saved.space)
+        return FinderArguments(models, space, priors, saved.learned, saved.prepared)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise damaged(path, error) from None
 

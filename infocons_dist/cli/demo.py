@@ -34,7 +34,7 @@ def demo(
     workers: Annotated[int, Option(metavar="N", min=0, help="Ray actors; 0 is this process.")] = 2,
     seed: Annotated[int, Option(metavar="N", min=0, help="Another seed draws other scenes.")] = 0,
 ) -> None:
-    """Draw signs and blocks in clutter, and find them on Ray actors."""
+    """Draw signs and solids in clutter, and find them on Ray actors."""
     from infocons_dist.cli import loading, samples
     from infocons_dist.distributed.cluster import Cluster
     from infocons_dist.finder import Finder
@@ -46,7 +46,7 @@ def demo(
     flat, solid = (Finder(*loading.finder_arguments([str(one.models)], one.bounds)) for one in (signs, blocks))
     log.info("Searching %s.", f"on {counted(workers, 'Ray actor')}" if workers else "in this process")
     with Cluster(workers) as cluster:
-        tiles = _show(cluster, flat, signs, "sign") + _show(cluster, solid, blocks, "block")
+        tiles = _show(cluster, flat, signs, "sign") + _show(cluster, solid, blocks, "solid")
     log.info("Picture: %s", _write_picture(tiles, folder / "found.png"))
     log.info("Datasets: %s and %s", *(one.truth.with_name("run") for one in (signs, blocks)))
     log.info("The same search for signs: infocons find %s --model %s", signs.scenes, signs.models)

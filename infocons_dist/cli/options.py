@@ -72,6 +72,8 @@ SPACE_OPTIONS: OptionGroup = {
         "Solids: 'dependent' is for features in contour order.  [default: independent]",
     ),
     "effort": (float | None, "E", "Solids: multiplies the number of starting hypotheses.  [default: 1]"),
+    "up": (tuple[float, float, float] | None, "X Y Z", "Solids: which way is up in the model; bounds the viewpoints."),
+    "elevation": (Range, "LO HI", "Solids: degrees of the camera above the horizon of --up.  [default: 0 90]"),
 }
 
 

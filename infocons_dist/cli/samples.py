@@ -13,7 +13,7 @@ from infocons_dist.files.outputs import make_folder, write_new
 from infocons_dist.report.overlay import save_picture
 
 _CLOUD_DISTANCE = (6.0, 12.0)
-_BLOCK_RAYS = ((-0.2, -0.06, 1), (0.2, 0.06, 1))  # far enough apart that neither block hides the other
+_BLOCK_RAYS = ((-0.2, -0.06, 1), (0.2, 0.06, 1))  # far enough apart that neither solid hides the other
 
 
 class DrawnInputs(NamedTuple):
@@ -45,20 +45,20 @@ def draw_signs(
 
 
 def draw_blocks(folder: Path, seeds: Sequence[int]) -> DrawnInputs:
-    """Writes a scene for each seed, with two of four similar blocks in each."""
+    """Writes a scene for each seed, with a turned knob and one of two similar blocks in each."""
     from infocons_dist.solid import synthetic
     from infocons_dist.solid.pose import SolidPose, pose_of
 
-    inputs, blocks, truth = _solid_inputs(folder, synthetic.DISTANCE), synthetic.blocks(), []
-    for block in blocks:
-        _write_mesh(inputs.models / f"{block.label}.stl", block.faces)
+    inputs, blocks, truth = _solid_inputs(folder, synthetic.DISTANCE), synthetic.blocks()[:2], []
+    for solid in (*blocks, knob := synthetic.knob()):
+        _write_mesh(inputs.models / f"{solid.label}.stl", solid.faces)
     for number, seed in enumerate(seeds, 1):
         random = np.random.default_rng(seed)
         pixels, scene = synthetic.backdrop(random), inputs.scenes / f"{number}.png"
-        for block, ray in zip(blocks[seed % 2 :: 2], _BLOCK_RAYS, strict=True):
-            matrix = _turned_onto(ray, synthetic.block_pose(block, random), block.centre)
-            pixels = synthetic.render(block, matrix, pixels, random, noise=2)
-            truth.append((scene, block.label, *pose_of(matrix)))
+        for solid, ray in zip((knob, blocks[1]) if seed % 2 else (blocks[0], knob), _BLOCK_RAYS, strict=True):
+            matrix = _turned_onto(ray, synthetic.block_pose(solid, random), solid.centre)
+            pixels = synthetic.render(solid, matrix, pixels, random, noise=2)
+            truth.append((scene, solid.label, *pose_of(matrix)))
         save_picture(pixels, scene)
     _write_truth(inputs.truth, SolidPose._fields, truth)
     return inputs

@@ -23,13 +23,15 @@ class Saved(NamedTuple):
     space: Mapping[str, Any]
     priors: Mapping[str, float]
     learned: Arrays
+    prepared: Arrays  # what could be computed from the rest
 
 
 def write_saved(path: Location, saved: Saved) -> None:
     header = {"format": FORMAT, "format_version": FORMAT_VERSION, "kind": saved.kind, "space": saved.space}
     header |= {"priors": saved.priors, "models": [[label, list(data)] for label, data in saved.models.items()]}
-    header |= {"learned": list(saved.learned)}
-    groups = {f"model-{number}": data for number, data in enumerate(saved.models.values())} | {"learned": saved.learned}
+    header |= {"learned": list(saved.learned), "prepared": list(saved.prepared)}
+    groups = {f"model-{number}": data for number, data in enumerate(saved.models.values())}
+    groups |= {"learned": saved.learned, "prepared": saved.prepared}
     arrays: dict[str, Any] = {
         f"{group}/{name}": array for group, data in groups.items() for name, array in data.items()
     }
@@ -70,7 +72,8 @@ def _parse(content: bytes) -> Saved:
             return {name: file[f"{group}/{name}"] for name in names}
 
         models = {label: arrays(f"model-{number}", names) for number, (label, names) in enumerate(header["models"])}
-        return Saved(header["kind"], models, header["space"], header["priors"], arrays("learned", header["learned"]))
+        learned, prepared = arrays("learned", header["learned"]), arrays("prepared", header.get("prepared", []))
+        return Saved(header["kind"], models, header["space"], header["priors"], learned, prepared)
 
 
 def _checked(header: Any) -> dict[str, Any]:

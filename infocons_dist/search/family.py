@@ -92,6 +92,15 @@ class TakesCameras(Protocol):
         """The same prepared models, for scenes that this camera took."""
 
 
+@runtime_checkable
+class KeepsPrepared(Protocol):
+    """A family that takes long to prepare. Its constructor takes `prepared` back, and uses what still fits."""
+
+    @property
+    def prepared(self) -> Arrays:
+        """What a saved finder keeps beside the models."""
+
+
 class Space(Protocol):
     """The poses to search. It is a dataclass, and command-line options are named after its fields."""
 

@@ -12,6 +12,7 @@ from infocons_dist.files.meshes import Mesh
 from infocons_dist.solid.geometry.camera import Camera, Orthographic, Pinhole
 from infocons_dist.solid.geometry.vectors import unit
 from infocons_dist.solid.model.solid import Solid
+from infocons_dist.solid.model.surface import area_vectors
 from infocons_dist.solid.model.visibility import edges_in_sight, in_sight
 from infocons_dist.solid.model.wireframe import wireframe_of
 from infocons_dist.solid.pose import moved
@@ -44,6 +45,21 @@ def prism(profile: Sequence[tuple[float, float]], depth: float, label: str = "pr
     """The solid of the polygon `profile`, extruded along z by `depth`."""
     corners, edges, faces = wireframe_of(prism_mesh(profile, depth))
     return Solid(corners, edges, label, faces=faces)
+
+
+def turned(profile: Sequence[tuple[float, float]], label: str = "turned", sections: int = 48) -> Solid:
+    """The solid that the closed polygon `profile`, of radii and heights, sweeps out about z."""
+    (radii, heights), angles = np.array(profile, float).T, 2 * np.pi * np.arange(sections)[:, None] / sections
+    a = np.stack(np.broadcast_arrays(radii * np.cos(angles), radii * np.sin(angles), heights), axis=-1)
+    b, c, d = np.roll(a, 1, axis=0), np.roll(a, 1, axis=(0, 1)), np.roll(a, 1, axis=1)
+    faces = np.stack([a, b, c, a, c, d], axis=2).reshape(-1, 3, 3)
+    return Solid(faces=faces[area_vectors(faces).any(axis=1)], label=label)
+
+
+def knob() -> Solid:
+    """A turned part of about the blocks' size, with a round head on a neck and a flange."""
+    head = [(24 * np.sin(angle), 46 - 20 * np.cos(angle)) for angle in np.linspace(0.5, np.pi - 0.3, 10)]
+    return turned([(0, 0), (34, 0), (34, 8), (14, 10), (11, 20), *head, (0, head[-1][1])], "knob")
 
 
 def blocks() -> list[Solid]:

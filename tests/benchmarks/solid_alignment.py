@@ -113,7 +113,10 @@ def compare(name, cases, distance, tolerance):
     ours, traces, preparation, prepared = [], [], [], {}
     for solid, truth, scene in cases:
         if solid not in prepared:
-            prepared[solid] = ic.Finder([solid], ic.RigidSpace(CAMERA, distance)), Alignment(solid, distance)
+            prepared[solid] = (
+                ic.Finder([solid], ic.RigidSpace(CAMERA, distance, features="lines" if len(solid.edges) else "auto")),
+                Alignment(solid, distance),
+            )
         finder, rival = prepared[solid]
         features, segmenting = (scene, 0) if isinstance(scene, ic.Features) else timed(segment, scene)
         if not ours:  # compiles both

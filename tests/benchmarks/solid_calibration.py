@@ -39,7 +39,7 @@ def main(photos):
     for points, clutter in ((8, 40), (25, 40)):
         scenes = [ic.Features(rng.uniform(100, 300, (clutter, 2))) for _ in range(200)]
         false_alarms(f"{points} points in {clutter} of clutter", ic.Finder([cloud(points, rng)], SPACE), scenes)
-    finder = ic.Finder(BLOCKS, ic.RigidSpace(CAMERA, DISTANCE))
+    finder = ic.Finder(BLOCKS, ic.RigidSpace(CAMERA, DISTANCE, features="lines"))
     drawn = backgrounds(None, rng)
     false_alarms("the blocks in drawn clutter", finder, [next(drawn) for _ in range(60)])
     if photos:

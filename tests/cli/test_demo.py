@@ -13,7 +13,7 @@ def test_demo_on_ray_actors(infocons, tmp_path, monkeypatch):
     code, out, err = infocons("demo")
     assert code == 0 and "2 Ray actors" in err
     assert "16 of 16 signs found with the right class; 0 wrong matches." in out
-    assert "4 of 4 blocks found with the right class; 0 wrong matches." in out
+    assert "4 of 4 solids found with the right class; 0 wrong matches." in out
     errors = ic.evaluate("demo-2/run", "demo-2/truth.csv").pose_errors
     assert max(errors[name].largest for name in ("x", "y", "rotation", "box_width")) < 1
     assert pq.read_table("demo-2/run/matches").num_rows == 16

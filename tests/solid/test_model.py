@@ -51,7 +51,7 @@ def test_an_open_sheet_has_its_rim_and_a_cylinder_its_two(tmp_path):
     assert sorted(lengths_of(ic.Solid.load(tmp_path / "sheet.obj").edges)) == [1, 1, 2, 2]
     trimesh.creation.cylinder(1, 2, sections=32).export(tmp_path / "can.stl")
     can = ic.Solid.load(tmp_path / "can.stl")
-    assert (len(can.points), len(can.edges), len(can.symmetries)) == (0, 64, 64)
+    assert (len(can.points), len(can.edges), len(can.feature_symmetries)) == (0, 64, 64)
 
 
 def test_clouds_and_tables_are_models(tmp_path, rng):
@@ -75,10 +75,11 @@ def test_clouds_and_tables_are_models(tmp_path, rng):
         ("index.obj", b"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 9\n", "damaged|does not exist"),
         ("nan.obj", b"v 0 0 0\nv 1 0 nan\nv 0 1 0\nf 1 2 3\n", "not finite"),
         ("huge.obj", b"v 0 0 0\nv 1e300 0 0\nv 0 1e300 0\nf 1 2 3\n", "not finite"),
-        ("line.obj", b"v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3\n", "no sharp edges"),
-        ("dot.obj", b"v 1 1 1\nf 1 1 1\n", "no sharp edges"),
-        ("ball.stl", trimesh.creation.icosphere().export(file_type="stl"), "no sharp edges"),
-        ("part.step", b"ISO-10303", "must be one of"),
+        ("line.obj", b"v 0 0 0\nv 1 0 0\nv 2 0 0\nf 1 2 3\n", "no face with an area"),
+        ("dot.obj", b"v 1 1 1\nf 1 1 1\n", "no face with an area"),
+        ("part.step", b"ISO-10303", "cut off"),
+        ("part.glb", b"glTF", "damaged"),
+        ("part.iges", b"", "must be one of"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

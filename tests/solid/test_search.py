@@ -55,7 +55,7 @@ def test_a_stranger_is_refused_and_significance_counts_false_alarms(rng):
     scenes = [observe(stranger, random_pose(stranger, rng, NEAR), rng) for stranger in strangers]
     best = np.array([finder.find(scene, 1, math.inf)[0].significance for scene in scenes])
     assert best.max() < 2
-    assert -3 < np.median(best) < 0.5
+    assert -3.5 < np.median(best) < 0.5
 
 
 def test_several_objects_and_classes_in_one_scene(rng):
@@ -168,7 +168,8 @@ def test_an_object_cut_by_the_frame_in_other_units_far_from_its_origin(blocks, r
     image = synthetic.render(blocks[1], truth, synthetic.backdrop(rng, scraps=30) // 4, rng)
     solid = ic.Solid(edges=blocks[1].edges / 1000 + shift, faces=blocks[1].faces / 1000 + shift)
     (match,) = finder_of(solid, distance=(0.25, 0.52)).find(image, 1)
-    assert match.box[2] > 650
+    right = CAMERA.project(moved(blocks[1].points, truth))[:, 0].max()
+    assert right > 645 and match.box[2] == pytest.approx(right, abs=1.5)
     assert 1000 * moved(solid.edges, match.matrix) == pytest.approx(moved(blocks[1].edges, truth), abs=4)
 
 

@@ -2,8 +2,10 @@
 
 import re
 
+import numpy as np
+
 from infocons_dist.errors import InputError
-from infocons_dist.files.formats.mesh import Mesh, mesh_of_polygons, plain_text
+from infocons_dist.files.formats.mesh import Mesh, as_levels, mesh_of_polygons, plain_text, with_colours
 
 _CONTINUED = re.compile(rb"(?<=[\d\s])\\[ \t]*\n(?![ \t]*[a-z#])")  # not a Windows path that ends a name
 
@@ -12,6 +14,7 @@ def parse_obj(data: bytes) -> Mesh:
     """The vertices and faces of all objects and groups. A negative index counts back from the latest vertex."""
     text = _CONTINUED.sub(b" ", b"\n".join((whole := plain_text(data)).splitlines()))
     vertices: list[tuple[float, float, float]] = []
+    colours: list[list[float]] = []
     corners: list[int] = []
     sizes = []
     for line in text.split(b"\n"):
@@ -20,6 +23,7 @@ def parse_obj(data: bytes) -> Mesh:
             if keyword == b"v":
                 x, y, z = map(float, values[:3])
                 vertices.append((x, y, z))
+                colours += [list(map(float, values[3:6]))] if len(values) >= 6 else []
             elif keyword == b"f":
                 indices = [int(value.partition(b"/")[0]) for value in values]
                 corners += [index + len(vertices) if index < 0 else index - 1 for index in indices]
@@ -30,7 +34,10 @@ def parse_obj(data: bytes) -> Mesh:
             raise InputError("it holds free-form surfaces; export it as a polygon mesh")
     if sizes and not whole.endswith((b"\n", b"\r")) and _is_unfinished(text.rpartition(b"\n")[2]):
         raise InputError("the mesh is cut off: it ends within a face, or with vertices that have none")
-    return mesh_of_polygons(vertices, corners, sizes)
+    mesh = mesh_of_polygons(vertices, corners, sizes)
+    if colours and len(colours) == len(vertices):
+        return with_colours(mesh, as_levels(np.array(colours)).take(mesh.triangles, axis=0, mode="clip"))
+    return mesh
 
 
 def _is_unfinished(last_line: bytes) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.formats.mesh import Mesh, mesh_of_polygons, plain_text
+from infocons_dist.files.formats.mesh import Mesh, as_levels, mesh_of_polygons, plain_text, with_colours
 
 _TYPES = {"char": "b", "uchar": "B", "short": "h", "ushort": "H", "int": "i", "uint": "I", "float": "f", "double": "d"}
 _TYPES |= {np.dtype(code).name: code for code in _TYPES.values()} | {"int64": "q", "uint64": "Q"}
@@ -47,7 +47,23 @@ def parse_ply(data: bytes) -> Mesh:
     faces = tables.get("face", {})
     if not (corners := faces.get("vertex_indices") or faces.get("vertex_index")):
         raise InputError("its faces have no vertex_indices; export it with polygons, not triangle strips")
-    return mesh_of_polygons(vertices, *corners)
+    mesh = mesh_of_polygons(vertices, *corners)
+    if (colours := _colours(tables["vertex"], elements, "vertex")) is not None:
+        return with_colours(mesh, colours.take(mesh.triangles, axis=0, mode="clip"))
+    if (colours := _colours(faces, elements, "face")) is not None:
+        triangles = (corners.lengths.astype(int) - 2).clip(0)
+        return with_colours(mesh, colours.repeat(triangles, axis=0)[:, None].repeat(3, axis=1))
+    return mesh
+
+
+def _colours(table: dict[str, _Column], elements: list[_Element], element: str) -> NDArray[np.float64] | None:
+    """The RGB, from 0 to 255, of each row of an element; None if it has none."""
+    codes = {one.name: one.code for each in elements if each.name == element for one in each.properties}
+    for names in (("red", "green", "blue"), ("diffuse_red", "diffuse_green", "diffuse_blue"), ("r", "g", "b")):
+        if table.keys() >= set(names):
+            colours = np.column_stack([table[name].values for name in names]).astype(float)
+            return as_levels(colours) if codes[names[0]] in "fd" else colours / (257 if colours.max() > 255 else 1)
+    return None
 
 
 def _header(text: bytes) -> tuple[str, list[_Element]]:

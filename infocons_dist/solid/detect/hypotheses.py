@@ -9,6 +9,7 @@ from scipy.spatial.transform import Rotation
 
 from infocons_dist.arrays import Doubles
 from infocons_dist.compiled.jit import frozen
+from infocons_dist.solid.geometry.directions import spiral
 from infocons_dist.solid.geometry.vectors import lengths_of, norms, unit
 from infocons_dist.solid.kernels.add_rows import ANCHORS
 from infocons_dist.solid.kernels.project import COLUMNS
@@ -79,11 +80,7 @@ def starting_poses(
 @cache
 def _spiral(count: int) -> Doubles:
     """Rotations (count, 3, 3) whose viewing directions cover the sphere evenly, on a Fibonacci spiral."""
-    steps = np.arange(count) + 0.5
-    z, angle = 1 - 2 * steps / count, np.pi * (1 + math.sqrt(5)) * steps
-    return rotations_facing(
-        np.column_stack([np.sqrt(1 - z * z) * np.cos(angle), np.sqrt(1 - z * z) * np.sin(angle), z])
-    )
+    return rotations_facing(spiral(count))
 
 
 @cache

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from infocons_dist.arrays import Doubles
 from infocons_dist.search.match import Match
 from infocons_dist.solid.detect.cells import similar_poses
 from infocons_dist.solid.geometry.camera import Camera, Orthographic
+from infocons_dist.solid.model.solid import Solid
 from infocons_dist.solid.pose import SolidPose, moved, pose_of, rotation_vector_jacobian, skew_matrix
 from infocons_dist.solid.scoring.posterior import LocalMaximum
 from infocons_dist.solid.scoring.prepared_model import PreparedModel, uncentred
@@ -25,10 +27,17 @@ def match_of(
     significance: float,
 ) -> Match:
     """The Match for `best`. `alternatives` are the other maxima of its class on the same features."""
-    solid, pose, covariance = prepared.solid, best.pose.copy(), best.covariance.copy()
+    order = len(prepared.symmetries) * _count_equally_good(prepared, best, alternatives)
+    match = match_at(prepared.solid, camera, best.pose, best.covariance)
+    return replace(match, score=best.score, significance=significance, symmetry_order=order)
+
+
+def match_at(solid: Solid, camera: Camera, pose: Doubles, covariance: Doubles) -> Match:
+    """A Match, as yet without a score, from a pose of the centred and scaled solid and the covariance of a step."""
+    pose, covariance = pose.copy(), covariance.copy()
     if isinstance(camera, Orthographic):
-        pose[2, 3] = covariance[2, :] = covariance[:, 2] = 0
-        covariance[2, 2] = prepared.far**2
+        covariance[2, :] = covariance[:, 2] = 0
+        covariance[2, 2], pose[2, 3] = pose[2, 3] ** 2, 0
     matrix = uncentred(pose, solid)
     numbers, jacobian = pose_of(matrix), np.zeros((6, 6))
     jacobian[:3, :3], jacobian[:3, 3:] = solid.radius * np.eye(3), skew_matrix(matrix[:, :3] @ solid.centre)
@@ -38,14 +47,13 @@ def match_of(
     left, top, right, bottom = np.ravel([pixels.min(axis=0), pixels.max(axis=0)]).tolist() if len(pixels) else [0.0] * 4
     return Match(
         solid.label,
-        best.score,
-        significance,
+        0.0,
+        0.0,
         matrix,
         numbers,
         jacobian @ covariance @ jacobian.T,
         (left, top, right, bottom),
         undetermined=_undetermined(covariance, jacobian, pose, solid.radius),
-        symmetry_order=len(prepared.symmetries) * _count_equally_good(prepared, best, alternatives),
     )
 
 

@@ -11,6 +11,8 @@ from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
 
+import numpy as np
+
 from infocons_dist.arrays import Doubles
 from infocons_dist.search.decision import Verdict
 from infocons_dist.search.match import Match, Query
@@ -20,15 +22,16 @@ from infocons_dist.solid.detect.matches import match_of
 from infocons_dist.solid.detect.ranking import RankedMaxima
 from infocons_dist.solid.detect.schedule import CellSchedule
 from infocons_dist.solid.geometry.camera import Rig
-from infocons_dist.solid.model.space import RigidSpace
+from infocons_dist.solid.model.space import VIEWPOINT_SLACK, RigidSpace
 from infocons_dist.solid.scene.view import View
 from infocons_dist.solid.scoring.posterior import LocalMaximum, Posterior
-from infocons_dist.solid.scoring.prepared_model import PreparedModel
+from infocons_dist.solid.scoring.prepared_model import PreparedModel, uncentred
 
 # Thresholds in expected false alarms, as in a Query. A search stops early only for matches that pass the STOP ones.
 STOP_FALSE_ALARMS = 0.3
 STOP_FALSE_ALARMS_LINES = 1e-10  # a pose that puts only some edges right is significant too
 SECOND_LOOK_FALSE_ALARMS = 1000.0
+PROPOSAL_FALSE_ALARMS = 1.0
 MAX_SECOND_LOOKS = 64
 
 
@@ -37,6 +40,13 @@ class CellResult(NamedTuple):
 
     class_index: int
     maxima: list[LocalMaximum]
+
+
+class Proposal(NamedTuple):
+    class_index: int
+    matrix: Doubles
+    significance: float
+    place: int  # the same for rivals
 
 
 class SolidProblem:
@@ -56,6 +66,20 @@ class SolidProblem:
 
     def search(self, run_stage: RunStage) -> list[Match]:
         """The scene's matches, the most significant first."""
+        ranked = self._searched(run_stage)
+        return [self._match(ranked, verdict) for verdict in self._verdicts(ranked, self._query)]
+
+    def proposals(self, run_stage: RunStage) -> list[Proposal]:
+        """Each likely object and then its best rival, for another test to decide between them and clutter."""
+        ranked = self._searched(run_stage)
+        verdicts = self._verdicts(ranked, Query(MAX_SECOND_LOOKS, PROPOSAL_FALSE_ALARMS, region=self._query.region))
+        proposals = []
+        for place, k in ((verdict.winner, k) for verdict in verdicts for k in verdict if k is not None):
+            matrix = uncentred(ranked.maxima[k].pose, self._prepared_models[ranked.classes[k]].solid)
+            proposals.append(Proposal(int(ranked.classes[k]), matrix, float(ranked.significance[k]), place))
+        return proposals
+
+    def _searched(self, run_stage: RunStage) -> RankedMaxima:
         schedule, found = CellSchedule(self._prepared_models, self._scene(), self._space.effort), list[CellResult]()
         for cells in schedule.batches() if self._query.max_matches else [schedule.all_cells()]:
             found += run_stage("cells", cells)
@@ -65,15 +89,23 @@ class SolidProblem:
         found += run_stage(
             "second look", [cell for maximum in maxima for cell in schedule.second_look(maximum.features)]
         )
-        ranked = self._ranked(found)
-        return [self._match(ranked, verdict) for verdict in self._verdicts(ranked, self._query)]
+        return self._ranked(found)
 
     def run(self, cell: Cell) -> CellResult:
         """The maxima of one cell that explain at least two features."""
         prepared, views, camera = self._prepared_models[cell.class_index], self._scene(), self._space.camera
         posterior = Posterior(prepared, views, camera if isinstance(camera, Rig) else None)
         maxima = search_cell(cell, prepared, views, posterior)
-        return CellResult(cell.class_index, [maximum for maximum in maxima if len(maximum.features) >= 2])
+        bounded = (self._within_bounds(maximum, prepared) for maximum in maxima if len(maximum.features) >= 2)
+        return CellResult(cell.class_index, [maximum for maximum in bounded if maximum])
+
+    def _within_bounds(self, maximum: LocalMaximum, prepared: PreparedModel) -> LocalMaximum | None:
+        """The maximum, or an equivalent one, seen from a viewpoint that the space allows; None if there is none."""
+        rotations, centre = maximum.pose[:, :3] @ prepared.symmetries, maximum.pose[:, 3]
+        allowed = self._space.allows(centre @ rotations, VIEWPOINT_SLACK)
+        if allowed[0] or not allowed.any():
+            return maximum if allowed[0] else None
+        return maximum._replace(pose=np.column_stack([rotations[allowed.argmax()], centre]))
 
     def _scene(self) -> list[View]:
         """The scene's views, which are prepared on first use."""

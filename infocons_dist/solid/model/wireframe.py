@@ -12,13 +12,13 @@ from scipy.sparse.csgraph import connected_components
 from scipy.spatial import KDTree
 
 from infocons_dist.arrays import Doubles, Indices
-from infocons_dist.errors import InputError
 from infocons_dist.files.meshes import Mesh
 from infocons_dist.solid.geometry.vectors import norms, unit
 
 SHARP_COSINE = np.cos(np.radians(25))  # a smaller bend makes no edge between faces, and no corner between edges
 STRAIGHT_COSINE = np.cos(np.radians(0.5))
-MAX_OPEN_SIDES = 20_000
+MAX_WIREFRAME_TRIANGLES = 200_000
+MAX_OPEN_SIDES = 20_000  # with more, T-junctions are not looked for
 WELD_TOLERANCE = 1e-5  # of the mesh's size
 
 
@@ -87,9 +87,7 @@ def _split_at_junctions(sides: _Sides, vertices: Doubles, tolerance: float) -> _
     _, first, second = _paired(sides.ends)
     lone = first[second < 0]
     if len(lone) > MAX_OPEN_SIDES:
-        raise InputError(
-            f"its triangles do not join: {len(lone):,} open sides are over the limit of {MAX_OPEN_SIDES:,}"
-        )
+        return sides
     corners, spans = np.unique(sides.ends[lone]), vertices[sides.ends[lone]]
     tree, whole = KDTree(vertices[corners]), np.ones(len(sides.ends), bool)
     pieces, parents = [np.empty((0, 2), np.int64)], []

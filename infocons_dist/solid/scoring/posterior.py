@@ -20,9 +20,6 @@ from infocons_dist.solid.scene.view import View
 from infocons_dist.solid.scoring.density import Density
 from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
-# With points the bound is loose: chance maxima are rarer by at least this (tests/benchmarks/solid_calibration.py).
-# Segments get no such credit, since real ones line up more often than independent ones would.
-POINT_CREDIT = math.log(100)
 EXACT_DEVIATION = 1e-5  # the deviation of what is given exactly, in radii or radians
 
 
@@ -90,7 +87,7 @@ class Posterior:
         log_factor = sum(density.discounted_score for density in densities) - penalty - occam
         log_factor -= math.log(len(self._views[0].noises))
         if all((density.model_indices < self._prepared.model.points).all() for density in densities):
-            log_factor += POINT_CREDIT
+            log_factor += _slack_of_bound(gains[gains > 0.5], sum(density.expected for density in densities))
         features = np.flatnonzero(gains > 0.5)
         # Uncertain assignments make the posterior wider than its peak shows, so missing information counts twice.
         inverse = np.linalg.inv(information)[:6].astype(float)
@@ -160,6 +157,17 @@ class Posterior:
             if prior.angle:
                 rows[3:, 3:], residuals[3:] = np.eye(3) / prior.angle, step[3:] / prior.angle
         return rows, residuals
+
+
+def _slack_of_bound(gains: Doubles, expected: float) -> float:
+    """The log of the factor by which chance maxima of points are rarer than 1 / b.
+
+    Their number is the mean of 1 / B over those true objects whose factor B exceeds b. That is at most 1 / b times the
+    peak density of a true object's log factor, which is the sum of a Poisson number of gains: about Gaussian, with
+    the `expected` number times their mean square as its variance.
+    Segments get no such credit, since real ones line up more often than independent ones would.
+    """
+    return math.log(max(2 * math.pi * expected * float(gains @ gains) / max(len(gains), 1), 1)) / 2
 
 
 def _block_diagonal(blocks: Sequence[Doubles]) -> Doubles:

@@ -55,10 +55,17 @@ def prepare_model(solid: Solid, space: RigidSpace, distance: tuple[float, float]
     model = model_features_of(solid)
     affinities = affinities_of(transitions_of(solid), solid.weights) if space.assignment == "dependent" else None
     hypothesis_features = {"points": _point_subset(model)} if len(solid.points) >= 3 else {}
-    hypothesis_features |= {"lines": _edge_subset(model, solid.symmetries)} if len(solid.edges) else {}
+    hypothesis_features |= {"lines": _edge_subset(model, solid.feature_symmetries)} if len(solid.edges) else {}
     near, far = (bound / solid.radius for bound in distance)
     return PreparedModel(
-        solid, model, affinities, hypothesis_features, near, far, solid.symmetries, _scaled_prior(space, solid, far)
+        solid,
+        model,
+        affinities,
+        hypothesis_features,
+        near,
+        far,
+        solid.feature_symmetries,
+        _scaled_prior(space, solid, far),
     )
 
 

@@ -1,0 +1,1 @@
+"""What a mesh shows from each side, prepared once for each finder."""

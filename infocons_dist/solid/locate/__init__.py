@@ -1,0 +1,1 @@
+"""The search of an image for meshes, by their appearance."""

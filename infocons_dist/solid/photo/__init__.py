@@ -1,0 +1,1 @@
+"""An image as the search by appearance sees it."""

@@ -1,0 +1,250 @@
+"""Fits the verifier's weights and the calibration of significance, and writes solid/locate/weights.json.
+
+Only drawn scenes are used (solid_photographs.py). Each round searches new scenes with the latest weights, and keeps the
+best poses found, right or wrong, beside poses refined from the truth. The weights then maximise the probability of a
+right pose among a search's poses and "nothing here", under each term's sign. The first round starts from those signs.
+Last, searches for absent meshes give the rate at which clutter reaches a score.
+
+With --cache, a run goes on from the rounds that are in that folder.
+"""
+
+import argparse
+import json
+import math
+import pickle
+import tempfile
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import solid_photographs as drawn
+from scipy.optimize import minimize
+
+import infocons_dist as ic
+from infocons_dist.search.match import Query
+from infocons_dist.solid.appearance.prepared import appearance_of
+from infocons_dist.solid.geometry.vectors import norms
+from infocons_dist.solid.kernels.verify import TERMS, WHOLE_TERMS
+from infocons_dist.solid.locate import candidates as local
+from infocons_dist.solid.locate.competition import compete
+from infocons_dist.solid.locate.problem import AppearanceProblem
+from infocons_dist.solid.locate.scene_search import Images, SceneSearch, Target
+from infocons_dist.solid.locate.weights import KINDS, PATH, Fitted
+from infocons_dist.solid.photo.picture import levels_of
+
+MODELS, STRANGERS = np.arange(25), np.arange(100, 115)
+SPACE = ic.RigidSpace(drawn.CAMERA, (1, 1000), effort=0.35)
+SIGNS = np.array(list(TERMS.values()), float)
+MIN_VISIBLE = 0.3
+RIDGE, SHARED_RIDGE = 0.006, 0.02  # on the weights, and on how they differ by kind, size and stage
+TARGET = Target(0, 0)
+
+
+class Search(NamedTuple):
+    """The poses of one search, by stage: their terms, and how right each is, from 0 to 1."""
+
+    kind: str
+    terms: dict
+    rightness: dict
+
+
+def cached(path, make):
+    if not path.exists():
+        path.write_bytes(pickle.dumps(make()))
+    return pickle.loads(path.read_bytes())
+
+
+@cache
+def mesh(number, folder):
+    solid = drawn.model(number)
+    distance = (9 * solid.radius, 18 * solid.radius)
+    saved = cached(folder / f"mesh-{number}", lambda: appearance_of(solid, SPACE, distance, {}).data)
+    return appearance_of(solid, SPACE, distance, saved)
+
+
+def rightness(poses, truth, appearance):
+    """1 for the true pose, and 0.37 if some point is off by a tenth of the diameter."""
+    if truth is None:
+        return np.zeros(len(poses))
+    points, symmetries = (
+        appearance.surface.vertices[:: len(appearance.surface.vertices) // 40 + 1],
+        appearance.symmetries,
+    )
+    pivot = (appearance.solid.centre - appearance.surface.centre) / appearance.surface.radius
+    true = ((points - pivot) @ symmetries[:: len(symmetries) // 100 + 1].mT + pivot) @ truth[:, :3].T + truth[:, 3]
+    found = points @ poses[..., :3].mT + poses[:, None, :, 3]
+    gaps = norms((found / found[..., 2:])[:, None] - true / true[..., 2:]).max(axis=2).min(axis=1) * truth[2, 3] / 2
+    return np.exp(-((gaps / 0.1) ** 2) - (np.log(poses[:, 2, 3] / truth[2, 3]) / 0.06) ** 2)
+
+
+def searched(appearance, image, distances, weights, space=SPACE):
+    """The search, and the results of each of its stages."""
+    bounded = appearance._replace(near=distances[0], far=distances[1])
+    search, results = SceneSearch([bounded], space, Images([image], 0), None, weights), {}
+    problem = AppearanceProblem(search, np.zeros(1), Query(1, math.inf, min_score=-1e9), None)
+
+    def run_stage(name, tasks):
+        results.setdefault(name, []).extend(done := [problem.run(task) for task in tasks])
+        return done
+
+    problem.search(run_stage)
+    return search, results
+
+
+def mined(appearance, image, truth, distances, weights, rng):
+    search, results = searched(appearance, image, distances, weights)
+    matcher = search.matcher(TARGET)
+    found = local.joined(results["align"] + results["restart"] + results["climb"])
+    stored = found.poses[local.leaders(found, appearance.symmetries, 120, 40, 0.15)]
+    exact = [finalist.pose for finalist in results["verify"]]
+    exact += list(found.poses[local.leaders(found, appearance.symmetries, 5, 1, 0.15)[1:]])
+    if truth is not None:
+        near = local.refined(matcher, local.jittered(np.array([truth] * 30), 0.06, rng)).poses
+        near = np.concatenate([near, local.climbed(matcher, np.array([truth, near[0]]), (4, 3, 2, 2, 1, 1), 0).poses])
+        stored = np.concatenate([stored, near, truth[None]])
+        exact += [search.verify(TARGET, pose).pose for pose in (truth, near[-2])]
+    terms = {"stored": matcher.terms(stored)}
+    terms["exact"] = np.concatenate([matcher.exact_terms(matcher.exact_view(pose), pose[None]) for pose in exact])
+    poses = {"stored": stored, "exact": np.array(exact)}
+    return Search(matcher.kind, terms, {stage: rightness(poses[stage], truth, appearance) for stage in poses})
+
+
+def mine_round(seeds, weights, folder):
+    searches = []
+    for seed in seeds:
+        rng, is_grey = np.random.default_rng([3, seed]), seed % 5 < 2
+        chances = np.where(MODELS % 5 < 3, 0.15 if is_grey else 2.5, 1)
+        absent, *targets = rng.choice(MODELS, 4, replace=False, p=chances / chances.sum()).tolist()
+        image, shown = drawn.scene(
+            seed, targets, [absent, *targets], STRANGERS, is_grey, hiding=0.3 if is_grey else 0.6
+        )
+        cases = [(one.model, one.pose, one.pose) for one in shown if one.visible > MIN_VISIBLE]
+        for number, truth, like in cases + [(absent, None, shown[0].pose)] * (seed % 2):
+            distances = drawn.distances_around(like, rng)
+            searches.append(mined(mesh(number, folder), levels_of(image), truth, distances, weights, rng))
+    return searches
+
+
+def first_weights():
+    start = np.tile(np.where([term in WHOLE_TERMS or "hidden" in term for term in TERMS], 1, 4) * SIGNS, (2, 1))
+    return dict.fromkeys(KINDS, Fitted(start, start, 0.0, 1.0))
+
+
+def fit(searches):
+    """The weights of highest posterior probability, as an array by kind, stage and size."""
+    rows, slots, right, sizes = [], [], [], []
+    for search in searches:
+        for stage, (terms, rightness) in enumerate(zip(search.terms.values(), search.rightness.values(), strict=True)):
+            means, size = terms[:, :-2], terms[:, -2:-1]
+            rows.append(np.hstack([means * (1 - size), means * size]))
+            slots += [2 * KINDS.index(search.kind) + stage] * len(terms)
+            right.append(rightness)
+            sizes.append(len(terms))
+    rows, slots, right, starts = (
+        np.concatenate(rows),
+        np.array(slots),
+        np.concatenate(right),
+        np.cumsum([0, *sizes[:-1]]),
+    )
+    is_absent, shape = np.add.reduceat(right, starts) == 0, (len(KINDS), 2, 2, len(TERMS))
+    members = [np.flatnonzero(slots == slot) for slot in range(2 * len(KINDS))]
+    is_bias = np.array(list(TERMS)) == "constant"
+    blocks = [rows[own] for own in members]
+
+    def loss(flat):
+        weights, scores = flat.reshape(shape), np.empty(len(rows))
+        for own, block, each in zip(members, blocks, flat.reshape(len(blocks), -1), strict=True):
+            scores[own] = block @ each
+        tops = np.maximum.reduceat(scores, starts).clip(0)
+        odds = np.exp(scores - tops.repeat(sizes))
+        total = np.add.reduceat(odds, starts) + np.exp(-tops)
+        wanted = np.add.reduceat(odds * right, starts) + np.exp(-tops) * is_absent + 1e-4 * total  # some are hopeless
+        slopes = odds * ((1 / total - 1e-4 / wanted).repeat(sizes) - right / wanted.repeat(sizes))
+        gradient = np.array([slopes[own] @ block for own, block in zip(members, blocks, strict=True)]).reshape(shape)
+        apart = sum(weights - weights.mean(axis=axis, keepdims=True) for axis in (0, 1, 1, 1, 2))
+        pull = (RIDGE * weights + SHARED_RIDGE * apart) * ~is_bias
+        return np.log(total / wanted).sum() + (pull * weights).sum() / 2, (gradient + pull).ravel()
+
+    bounds = [(0 if sign > 0 else None, 0 if sign < 0 else None) for sign in np.broadcast_to(SIGNS, shape).ravel()]
+    start = np.broadcast_to(SIGNS - 3 * is_bias, shape).ravel()
+    result = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 500})
+    weights = result.x.reshape(shape).round(2) + 0.0
+    return {kind: Fitted(*weights[k], -10.0, 2.3) for k, kind in enumerate(KINDS)}
+
+
+def share_right(searches, weights, kind):
+    """The mean rightness of the best pose, in the searches of one kind whose mesh is there."""
+    rights = []
+    for search in searches:
+        if search.kind == kind and search.rightness["exact"].any():
+            terms = search.terms["exact"]
+            small, large = weights[kind].exact @ terms[:, :-2].T
+            rights.append(search.rightness["exact"][(small + (large - small) * terms[:, -2]).argmax()])
+    return np.mean(rights)
+
+
+def chance_maxima(seeds, weights, folder):
+    """For searches for absent meshes: the kind, the number of places, and the scores of the distinct maxima."""
+    found = []
+    for seed in seeds:
+        rng, kind = np.random.default_rng([4, seed]), KINDS[seed % 3]
+        sought = rng.choice(MODELS[(MODELS % 5 < 3) == (kind == "colour")], 3, replace=False).tolist()
+        image, _ = drawn.scene(seed, [], sought, STRANGERS, kind == "grey")
+        for number in sought:
+            distances = drawn.distances_around(
+                drawn.pose_at((0, 0), np.exp(rng.uniform(*np.log(drawn.SIZES))), rng), rng
+            )
+            search, results = searched(mesh(number, folder), levels_of(image), distances, weights)
+            order = np.argsort([-finalist.score for finalist in results["verify"]])
+            suppressed_by, scores = compete(results["verify"], order, np.full(len(order), np.inf))
+            found.append((kind, search.places_for(0), scores[order[suppressed_by == np.arange(len(order))]]))
+    return found
+
+
+def calibrated(weights, maxima):
+    """The weights with an exponential tail fitted to the chance maxima that two searches in five exceed."""
+    for kind in KINDS:
+        own, decade = [(places, scores) for each, places, scores in maxima if each == kind], 2.3
+        for _ in range(10):
+            per_place = np.concatenate([scores - decade * np.log10(places) for places, scores in own])
+            floor, *tail = np.sort(per_place)[-round(0.4 * len(own)) - 1 :]
+            decade = math.log(10) * (np.mean(tail) - floor)
+        chance = floor + decade * math.log10(len(tail) / len(own))
+        weights[kind] = weights[kind]._replace(chance=round(chance, 2), decade=round(decade, 2))
+    return weights
+
+
+def write(weights):
+    entries = []
+    for kind, (stored, exact, chance, decade) in weights.items():
+        table = zip(TERMS, np.vstack([stored, exact]).T.tolist(), strict=True)
+        lines = ",\n".join(f"    {json.dumps(term)}: {values}" for term, values in table)
+        entries.append(f'  "{kind}": {{"chance": {chance}, "decade": {decade}, "weights": {{\n{lines}\n  }}}}')
+    PATH.write_text("{\n" + ",\n".join(entries) + "\n}\n")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, nargs="+", default=[15, 45, 90], help="scenes in each")
+    parser.add_argument("--absent", type=int, default=75, help="scenes for the calibration")
+    parser.add_argument("--cache", type=Path, default=None)
+    arguments = parser.parse_args()
+    folder, weights, searches = arguments.cache or Path(tempfile.mkdtemp()), first_weights(), []
+    for number, count in enumerate(arguments.rounds):
+        seeds = range(1000 * number, 1000 * number + count)
+        new = cached(folder / f"round-{number}", lambda: [*map(tuple, mine_round(seeds, weights, folder))])  # noqa: B023
+        new = [Search(*search) for search in new]
+        print(
+            f"Round {number}, right before the fit:", {kind: f"{share_right(new, weights, kind):.2f}" for kind in KINDS}
+        )
+        weights = fit(searches := searches + new)
+        print("after it:", {kind: f"{share_right(new, weights, kind):.2f}" for kind in KINDS}, flush=True)
+    if arguments.absent:
+        seeds, name = range(100_000, 100_000 + arguments.absent), f"absent-{len(arguments.rounds)}-{arguments.absent}"
+        weights = calibrated(weights, cached(folder / name, lambda: chance_maxima(seeds, weights, folder)))
+    write(weights)
+
+
+if __name__ == "__main__":
+    main()
