@@ -1,19 +1,19 @@
 """Refits the constants behind significance and covariance: `python tests/benchmarks/flat_fit_constants.py`.
 
-It takes about ten minutes on one core, and prints each constant as the source has it and as it is fitted.
+It takes about five minutes on one core, and prints each constant as the source has it and as it is fitted.
 """
 
+from itertools import chain
+
 import numpy as np
-from flat_samples import absent_searches, present_searches
+from flat_samples import absent_searches, lookalike_fits, present_searches
 from scipy import optimize
 
 from infocons_dist.flat.detect import matches
-from infocons_dist.flat.scoring import false_alarms, fit_test
+from infocons_dist.flat.scoring import evidence, false_alarms, fit_test, lookalikes
 
 # The share of the searches whose best maximum is taken at its value. The threshold lies in the far tail.
 TAIL = 0.05
-# The pixels' weight over the bands' is not fitted here: it ranks photographed road signs best, and these are drawn.
-RATIO = 2 / 3
 
 
 def gumbel(scores, log_trials, weight=None):
@@ -31,19 +31,48 @@ def gumbel(scores, log_trials, weight=None):
     return optimize.minimize(loss, (1, -10), bounds=[(0.1, 5), (-30, 10)]).x
 
 
-def clutter_of(absent, weight=None):
-    best = np.array([(each.terms[:, :-1].sum(axis=1) + RATIO * each.terms[:, -1]).max(initial=0) for each in absent])
+def sums_of(terms):
+    """The evidence of the bands, and that of the pixels."""
+    return np.column_stack([terms[:, :-1].sum(axis=1), terms[:, -1]])
+
+
+def pixel_ratio(absent, present):
+    """The pixels' weight over the bands' that ranks objects above clutter most often."""
+    objects, clutter = (
+        sums_of(np.array([each.terms for each in present])),
+        sums_of(np.vstack([each.terms for each in absent])),
+    )
+    ratios = np.linspace(0, 2, 41)
+    return ratios[np.argmax([np.mean((objects @ (1, each))[:, None] > clutter @ (1, each)) for each in ratios])]
+
+
+def clutter_of(absent, ratio, weight=None):
+    best = np.array([(sums_of(each.terms) @ (1, ratio)).max(initial=0) for each in absent])
     return gumbel(best, np.log([each.trials for each in absent]), weight)
 
 
 def significance_constants(absent, present):
     pictures, outlines = ([each for each in absent if (each.kind == "silhouette") == wanted] for wanted in (0, 1))
-    weight, offset = clutter_of(pictures)
+    weight, offset = clutter_of(pictures, ratio := pixel_ratio(absent, present))
     yield false_alarms, "BAND_WEIGHT", weight
-    yield false_alarms, "PIXEL_WEIGHT", weight * RATIO
+    yield false_alarms, "PIXEL_WEIGHT", weight * ratio
     yield false_alarms, "PICTURE_OFFSET", offset
-    yield false_alarms, "SILHOUETTE_OFFSET", clutter_of(outlines, weight)[1]
+    yield false_alarms, "SILHOUETTE_OFFSET", clutter_of(outlines, ratio, weight)[1]
     yield fit_test, "MAX_UNEXPLAINED", np.quantile([each.agreement["unexplained"] for each in present], 0.98)
+    yield evidence, "USUAL_UNEXPLAINED", np.median(np.concatenate([each.unexplained for each in absent]))
+    bandwidths = np.concatenate([each.bandwidths for each in absent])
+    yield evidence, "NATURAL_BANDWIDTH", np.quantile(bandwidths[bandwidths > 0], 0.75)
+
+
+def lookalike_constants(fits):
+    """The exponent of the law u^(DOF / 2), by maximum likelihood on the fits that could pass for a match."""
+    low, high = fit_test.COPY, 0.6
+    close = fits[(fits > low) & (fits < high)]
+
+    def loss(power):
+        return np.log((high**power - low**power) / power) - power * np.log(close).mean()
+
+    yield lookalikes, "DOF", 2 * optimize.minimize_scalar(loss, bounds=(0.1, 20)).x
 
 
 def covariance_constants(present):
@@ -64,12 +93,15 @@ def covariance_constants(present):
     yield matches, "MISFIT_POWER", power
 
 
-def report(absent, present):
+def report(absent, present, fits):
     print("| Constant | In the source | Fitted |\n|---|--:|--:|")
-    for module, name, fitted in (*significance_constants(absent, present), *covariance_constants(present)):
+    constants = significance_constants(absent, present), lookalike_constants(fits), covariance_constants(present)
+    for module, name, fitted in chain(*constants):
         print(f"| {module.__name__.rpartition('.')[2]}.{name} | {getattr(module, name)} | {fitted:.2f} |")
 
 
 if __name__ == "__main__":
     rng = np.random.default_rng(0)
-    report(list(absent_searches(140, rng)), list(present_searches(210, rng)))
+    report(
+        list(absent_searches(105, rng)), list(present_searches(140, rng)), np.fromiter(lookalike_fits(60, rng), float)
+    )

@@ -1,8 +1,10 @@
 """Searches for absent templates, and for damaged ones that are present. Constants are fitted to them."""
 
 import math
+import sys
 from functools import cache
 from importlib.resources import files
+from pathlib import Path
 from typing import NamedTuple
 
 import cv2
@@ -14,6 +16,9 @@ from infocons_dist.flat import synthetic
 from infocons_dist.flat.model.polar_pose import affines_of
 from infocons_dist.flat.model.pose import pose_of
 from infocons_dist.search.match import Query
+
+sys.path.append(str(Path(__file__).parents[1] / "flat"))
+import manmade
 
 SPACES = {
     "shifts": ic.AffineSpace(rotation=(0, 0), scale=(1, 1), stretch=1),
@@ -98,6 +103,8 @@ class Absent(NamedTuple):
     side: int
     trials: float
     terms: np.ndarray  # of the best maxima
+    unexplained: np.ndarray  # by each of them
+    bandwidths: np.ndarray  # of the scene there, in the second band
 
 
 def absent_searches(templates, rng):
@@ -107,7 +114,23 @@ def absent_searches(templates, rng):
             finder = ic.Finder([drawn.template()], space)
             for side in (side for side in (64, 64, 128, 128, 280, 400) if side > 1.25 * max(drawn.pixels.shape)):
                 found, trials = decision(finder, tile(drawn, side, rng), Query(false_alarms=1))
-                yield Absent(drawn.kind, name, side, trials, found.terms[found.winners])
+                best = found.verified.take(places := np.argsort(-found.maxima.significance)[:1])
+                seen = best.agreements["unexplained"], best.candidates["bandwidth"][:, 1]
+                yield Absent(drawn.kind, name, side, trials, found.terms[places], *seen)
+
+
+def lookalike_fits(scenes, rng):
+    """What is unexplained where a crop of one form, keypad or page stands out from natural clutter in another."""
+    kinds = (manmade.page, manmade.icons, manmade.diagram, manmade.codes)
+    for number in range(scenes):
+        source, scene = (kinds[number % len(kinds)](rng) for _ in range(2))
+        top, left, height, width = *rng.integers(0, 170, 2), *rng.integers(28, 70, 2)
+        if (crop := source[top : top + height, left : left + width]).std(axis=(0, 1)).mean() > 15:
+            finder = ic.Finder([ic.Template(crop)], SPACES["rigid"])
+            found, trials = decision(finder, scene, Query(false_alarms=1))
+            clutter = finder.problem(scene, Query()).prepared.clutter
+            expected = clutter.log_expected(np.maximum(found.terms, 0), found.maxima.classes, trials)
+            yield from found.verified.agreements["unexplained"][expected < math.log(Query().false_alarms)]
 
 
 def _faded(scene, rng):

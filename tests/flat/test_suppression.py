@@ -11,6 +11,7 @@ from infocons_dist.flat.kernels.suppress import (
     MASK_SIDE,
     Shapes,
     deduplicate,
+    mark_covered,
     suppress,
 )
 from infocons_dist.flat.model.polar_pose import affines_of
@@ -70,3 +71,23 @@ def test_suppression(seed):
     x, shapes = affines[:, 0, 2], frozen(Shapes(extents, areas, masks, points))
     suppress(affines, models, np.argsort(x), np.sort(x), radii, tolerated, shapes, found)
     assert found.tolist() == expected and 10 < len(set(expected)) < COUNT - 10
+
+
+def test_covered_blocks():
+    rng, extents = np.random.default_rng(0), np.array([[40.0, 24], [30, 30]])
+    masks, models, pairs = (
+        rng.random((2, MASK_SIDE, MASK_SIDE)) < 0.3,
+        rng.integers(0, 2, 20),
+        rng.integers(0, 10, (30, 2)) + np.array([0, 10]),
+    )
+    affines, out = affines_of(rng.uniform(-1, 1, (20, 6)) * [15, 15, 3, 0.4, 0.2, 0.2]), np.zeros((30, 8, 8), bool)
+    mark_covered(affines, models, pairs, frozen(Shapes(extents, np.ones(2), masks, np.zeros((2, MASK_POINTS, 2)))), out)
+    for (i, j), blocks in zip(pairs, out, strict=True):
+        points = ((np.indices((16, 16))[::-1].transpose(1, 2, 0) + 0.5) / 16 - 0.5) * extents[models[i]]
+        inside = (points @ affines[i, :, :2].T + affines[i, :, 2] - affines[j, :, 2]) @ np.linalg.inv(
+            affines[j, :, :2]
+        ).T
+        cells = np.floor((inside / extents[models[j]] + 0.5) * MASK_SIDE).astype(int).clip(-1, MASK_SIDE) + 1
+        on_mask = np.pad(masks[models[j]], 1)[cells[..., 1], cells[..., 0]]
+        assert (blocks == on_mask.reshape(8, 2, 8, 2).any(axis=(1, 3))).all()
+    assert 0.1 < out.mean() < 0.9
