@@ -7,6 +7,7 @@ import numpy as np
 from infocons_dist.errors import InputError
 from infocons_dist.files.formats.mesh import Mesh, as_levels, mesh_of_polygons, plain_text, with_colours
 
+_FACES = (b"f", b"fo")  # the second is the older name
 _CONTINUED = re.compile(rb"(?<=[\d\s])\\[ \t]*\n(?![ \t]*[a-z#])")  # not a Windows path that ends a name
 
 
@@ -24,7 +25,7 @@ def parse_obj(data: bytes) -> Mesh:
                 x, y, z = map(float, values[:3])
                 vertices.append((x, y, z))
                 colours += [list(map(float, values[3:6]))] if len(values) >= 6 else []
-            elif keyword == b"f":
+            elif keyword in _FACES:
                 indices = [int(value.partition(b"/")[0]) for value in values]
                 corners += [index + len(vertices) if index < 0 else index - 1 for index in indices]
                 sizes.append(len(indices))
@@ -43,6 +44,6 @@ def parse_obj(data: bytes) -> Mesh:
 def _is_unfinished(last_line: bytes) -> bool:
     """Whether a mesh with faces cannot end with this line. Nothing else shows a cut, since OBJ has no end mark."""
     keyword, *values = last_line.partition(b"#")[0].split() or [b""]
-    if keyword == b"f":
+    if keyword in _FACES:
         return len(values) < 3 or values[-1].count(b"/") < values[0].count(b"/")
     return keyword in (b"v", b"vn", b"vt")

@@ -13,7 +13,7 @@ from infocons_dist.flat.kernels.block_moments import AREA, N
 from infocons_dist.flat.prepared import PreparedTemplates
 from infocons_dist.flat.scoring import lookalikes
 from infocons_dist.flat.scoring.evidence import pixel_log_ratio, pixel_terms
-from infocons_dist.flat.scoring.fit_test import COPY, fits_of
+from infocons_dist.flat.scoring.fit_test import COPY, Fits, fits_of
 from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Query
 
@@ -37,7 +37,6 @@ class Decision(NamedTuple):
 
 def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame: Frame) -> Decision:
     """The verdicts on the candidates."""
-    trials = prepared.trials_in(frame.region_area)
     verified = verified.take(_are_eligible(verified, query))
     candidates, agreements, models = verified.candidates, verified.agreements.copy(), verified.candidates["model"]
     agreements["miscoloured"] += _tinted(prepared, verified)
@@ -52,12 +51,37 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     leaders = order[prepared.footprints.suppressors(candidates.take(order)) == np.arange(len(order))]
 
     fits = fits_of(prepared.footprints, candidates, agreements, leaders)
+    terms = _terms(prepared, verified, fits)
+    by_clutter, by_lookalikes = _log_expected(prepared, verified, terms, fits, leaders, frame.region_area)
+    significance = -np.logaddexp(by_clutter, by_lookalikes + lookalikes.DOF * relit) / math.log(10)
+
+    maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates) + frame.origin)
+    # The overlap could be all the evidence of a doubtful match, unless it is a copy.
+    tolerated = np.interp(-by_clutter / math.log(10), (3, 7), (0.2, MAX_OVERLAP))
+    tolerated[fits.whole < COPY] = MAX_OVERLAP
+    verdicts = judge(
+        maxima, lambda order: prepared.footprints.suppressors(candidates.take(order), tolerated[order]), query
+    )
+    return Decision(verified, terms, maxima, verdicts)
+
+
+def _terms(prepared: PreparedTemplates, verified: Verified, fits: Fits) -> Doubles:
+    """The terms of each candidate's evidence: those of its bands, and last that of its pixels."""
+    agreements, models = verified.agreements, verified.candidates["model"]
     # Any edge fits a part of a silhouette.
     least = np.where(prepared.are_silhouettes[models], fits.unexplained, np.minimum.reduce(fits))
     shown = np.where(least < fits.whole, np.maximum(agreements["visible"], 0.7), 1)
     by_pixels = pixel_terms(prepared.pyramids, models, least, agreements["in_frame"] * shown**0.5)
-    terms = np.column_stack([verified.terms.reshape(-1, 9), by_pixels])
-    fewer_trials = prepared.pose_prior.log_shares(candidates, frame.region_area, trials)
+    return np.column_stack([verified.terms.reshape(-1, 9), by_pixels])
+
+
+def _log_expected(
+    prepared: PreparedTemplates, verified: Verified, terms: Doubles, fits: Fits, leaders: Indices, area: int
+) -> tuple[Doubles, Doubles]:
+    """The logs of how often clutter, and how often a look-alike, would do as well as each candidate."""
+    candidates, agreements, models = verified.candidates, verified.agreements, verified.candidates["model"]
+    trials = prepared.trials_in(area)
+    fewer_trials = prepared.pose_prior.log_shares(candidates, area, trials)
     by_clutter = prepared.clutter.log_expected(terms, models, trials) + fewer_trials
     at_best = prepared.clutter.log_expected(np.maximum(terms, 0), models, trials) + fewer_trials
     stand_out = at_best < math.log(Query().false_alarms)
@@ -68,20 +92,7 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
     is_copy = (fits.whole < COPY) & (agreements["in_frame"] > 0.9) & ~odd
     by_clutter -= is_copy * np.log(_discoveries(at_best, models, leaders[is_copy[leaders]]))[models]
     witnesses = lookalikes.witnesses_of(fits, models, agreements, places)
-    by_lookalikes = (
-        lookalikes.log_expected(fits, witnesses, prepared.are_drawn[models], prepared.clutter.is_learned)
-        + lookalikes.DOF * relit
-    )
-    significance = -np.logaddexp(by_clutter, by_lookalikes) / math.log(10)
-
-    maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates) + frame.origin)
-    # The overlap could be all the evidence of a doubtful match, unless it is a copy.
-    tolerated = np.interp(-by_clutter / math.log(10), (3, 7), (0.2, MAX_OVERLAP))
-    tolerated[fits.whole < COPY] = MAX_OVERLAP
-    verdicts = judge(
-        maxima, lambda order: prepared.footprints.suppressors(candidates.take(order), tolerated[order]), query
-    )
-    return Decision(verified, terms, maxima, verdicts)
+    return by_clutter, lookalikes.log_expected(fits, witnesses, prepared.are_drawn[models], prepared.clutter.is_learned)
 
 
 def _discoveries(log_expected: Doubles, models: Indices, copies: Indices) -> Doubles:

@@ -29,10 +29,8 @@ SCATTERED = 0.035, 0.2
 NOISE_MISFIT, EXACT_MISFIT, EXACT = 1.6, 1.3, 0.03  # less is asked of one that leaves little but noise
 LEADING_SHARE = 0.5  # of the evidence of the last match that was asked for; a better match has more than that
 RIVAL_SHARE, UNMOVED = 0.8, 4.0  # the same once that match is verified, and the significance that it needs for that
-TASK_SAMPLES, TASK_SIZES = (
-    200_000,
-    (8, 128),
-)  # that one task verifies: samples, and candidates
+TASK_SAMPLES = 200_000  # that one task verifies
+TASK_SIZES = 8, 128  # its fewest and most candidates
 
 
 class Scanning(NamedTuple):
