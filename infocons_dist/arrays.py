@@ -32,3 +32,9 @@ def shared_area(a: Sequence[float], b: Sequence[float]) -> float:
 def intersection_over_union(a: Sequence[float], b: Sequence[float]) -> float:
     shared = shared_area(a, b)
     return shared and shared / (box_area(a) + box_area(b) - shared)
+
+
+def grouped(keys: Indices, rows: Indices) -> list[tuple[int, Indices]]:
+    """Each value that `keys` has at the `rows`, from the least, with those rows in their order."""
+    rows = rows[np.argsort(keys[rows], kind="stable")]
+    return [(int(keys[own[0]]), own) for own in np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1) if len(own)]

@@ -140,8 +140,8 @@ class Finder:
         """The model's contours under a match's matrix or homography: closed polygons, each (n, 2) in scene pixels."""
         return self._family.outline(self._index_of(label), matrix)
 
-    def overlay_image(self, scene: SceneLike) -> NDArray[Any]:
-        """The image on which the scene's matches are drawn."""
+    def overlay_image(self, scene: SceneLike) -> Any:
+        """The array or raster on which the scene's matches are drawn."""
         return self._family.overlay_image(opened(scene))
 
     def overlay_lines(self, label: str, matrix: ArrayLike, camera: Any = None) -> list[NDArray[np.float64]]:

@@ -25,6 +25,7 @@ from infocons_dist.distributed.sweep import (
 from infocons_dist.errors import InputError
 from infocons_dist.files.locations import Location
 from infocons_dist.files.scene_refs import SceneRef, opened, query_for
+from infocons_dist.files.tiled import NotOnThisDisk
 from infocons_dist.search.match import Match, Query
 from infocons_dist.search.threads import solve_here, thread_count
 
@@ -209,9 +210,12 @@ class Cluster:
 
         query, scene = query_for(scene, query), finder.read(opened(scene))
         problem = finder.problem(scene, query)
-        if self.coordinator:
+        if not self.coordinator:
+            return solve_here(problem)
+        try:
             return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene, query)), unwrap)
-        return solve_here(problem)
+        except NotOnThisDisk:
+            return self.coordinator.solve(problem, Job(_cell_runner, finder, (scene.with_content(), query)), unwrap)
 
 
 def _start(stack: ExitStack, workers: int | None, address: str | None, patience: float) -> "Coordinator":

@@ -239,9 +239,11 @@ def _scene_by_scene(
 
     coordinator.map(job, 0, item_at, take, first_batch=1, more=more())
     rest = [unread[index] for index in sorted(unread)]
-    coordinator.map(
-        job, len(rest), lambda k: _Item(rest[k].loaded(), marks_of(rest[k])), lambda k, one: on_result(rest[k], one), 1
-    )
+
+    def sent_at(index: int) -> _Item:
+        return _Item(rest[index].with_content(), marks_of(rest[index]))
+
+    coordinator.map(job, len(rest), sent_at, lambda index, result: on_result(rest[index], result), 1)
 
 
 def _searcher(finder: FinderLike, query: Query, draw: Draw | None) -> Callable[[_Item], Any]:

@@ -22,13 +22,13 @@ _SUFFIXES_OF = {
     "BMP": (".bmp",),
     "PPM": (".pbm", ".pgm", ".ppm", ".pnm", ".pfm"),
     "GIF": (".gif",),
-    "TIFF": (".tif", ".tiff"),
+    "TIFF": (".tif", ".tiff", ".btf", ".tf8", ".svs"),
     "WEBP": (".webp",),
     "JPEG2000": (".jp2",),
 }
 IMAGE_SUFFIXES = tuple(suffix for suffixes in _SUFFIXES_OF.values() for suffix in suffixes)
 _UNKNOWN = f"it is not an image that can be read: {', '.join(_SUFFIXES_OF)}"
-_TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+TIFF_SIGNATURES = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 _TOO_LARGE = f"it is larger than the limit of {LARGEST_IMAGE // 10**6} megapixels"
 
 
@@ -36,10 +36,13 @@ def has_image_suffix(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
-def decode_size(data: bytes | NDArray[Any], name: str) -> tuple[int, int]:
-    """The upright picture's width and height. A JPEG or PNG is not decoded."""
-    if not isinstance(data, bytes):
-        return data.shape[1], data.shape[0]
+def names_other_format(name: str) -> bool:
+    """Whether the suffix is that of an image format other than TIFF."""
+    return has_image_suffix(name) and not name.lower().endswith(_SUFFIXES_OF["TIFF"])
+
+
+def declared_size(data: bytes) -> tuple[int, int] | None:
+    """The upright width and height of a JPEG or PNG, which is not decoded; None for any other file."""
     with (
         suppress(Exception),  # `decode_image` names the cause
         warnings.catch_warnings(action="ignore"),
@@ -48,8 +51,7 @@ def decode_size(data: bytes | NDArray[Any], name: str) -> tuple[int, int]:
         has_exif = image.format != "PNG" or b"eXIf" in data or b"profile type exif" in data  # else Pillow would decode
         is_turned = has_exif and image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
         return (image.height, image.width) if is_turned else image.size
-    height, width = decode_image(data, name).shape[:2]
-    return width, height
+    return None
 
 
 def decode_image(data: bytes | NDArray[Any], name: str) -> NDArray[Any]:
@@ -59,7 +61,7 @@ def decode_image(data: bytes | NDArray[Any], name: str) -> NDArray[Any]:
     with naming(name), decoding_errors():
         if not data:
             raise InputError("the file is empty")
-        return _decode_tiff(data) if data.startswith(_TIFF_SIGNATURES) else _decode(data)
+        return _decode_tiff(data) if data.startswith(TIFF_SIGNATURES) else _decode(data)
 
 
 @contextmanager
@@ -99,7 +101,7 @@ def pixels_of(image: Image.Image) -> NDArray[Any]:
 def _decode(data: bytes) -> NDArray[Any]:
     with Image.open(io.BytesIO(data), formats=list(_SUFFIXES_OF)) as image:
         check_size(*image.size)
-        _check_single(1 if image.format == "MPO" else getattr(image, "n_frames", 1))  # a camera's JPEG has previews
+        check_single(1 if image.format == "MPO" else getattr(image, "n_frames", 1))  # a camera's JPEG has previews
         if image.format == "PPM" and image.tile[0].codec_name == "ppm" and _largest_level(image) > 255:
             return _deep_pixmap(data, image)
         is_deep = _is_deep_colour(image)
@@ -111,10 +113,10 @@ def _decode(data: bytes) -> NDArray[Any]:
 def _decode_tiff(data: bytes) -> NDArray[Any]:
     from infocons_dist.files.formats import tiff
 
-    with tiff.open_tiff(data) as file:
+    with tiff.open_tiff(io.BytesIO(data)) as file:
         page = (pages := tiff.pages_of(file))[0]
         check_size(page.imagewidth, page.imagelength)
-        _check_single(tiff.count_pictures(file, pages))
+        check_single(tiff.count_pictures(file, pages))
         mask = tiff.mask_of(page, file.pages[page.index + 1 :])
         return decode_page(page, mask, lambda: Image.open(io.BytesIO(data), formats=["TIFF"]))
 
@@ -135,10 +137,10 @@ def decode_page(page: Any, mask: Any, in_pillow: Callable[[], Image.Image]) -> N
 
 def check_size(width: int, height: int) -> None:
     if width * height > LARGEST_IMAGE:
-        raise InputError(f"at {width}x{height} {_TOO_LARGE}")
+        raise InputError(f"at {width}x{height} {_TOO_LARGE}; only a tiled TIFF may be larger, in a flat search")
 
 
-def _check_single(pages: int) -> None:
+def check_single(pages: int) -> None:
     if pages > 1:
         raise InputError(f"it holds {pages} pages or frames; name one, as in stack.tif#0, or save each as a file")
 

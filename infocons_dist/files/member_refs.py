@@ -11,10 +11,10 @@ from infocons_dist.files.containers import reading
 from infocons_dist.files.containers.names import MemberName, is_container, kind_by_suffix, split_name
 from infocons_dist.files.containers.reader import Member
 from infocons_dist.files.dataset import as_text
-from infocons_dist.files.decoding import decode_image
 from infocons_dist.files.locations import REQUESTS_AT_ONCE, is_remote
-from infocons_dist.files.scene_refs import FileScene, SceneRef, Source, digest_of, scene_ref, stamps_of
+from infocons_dist.files.scene_refs import FileScene, SceneRef, Source, digest_of, scene_ref, sendable, stamps_of
 from infocons_dist.files.stamps import Stamp, local_stamp, stamp_of
+from infocons_dist.files.tiled import picture_in
 from infocons_dist.stopping import Unfinished
 
 log = logging.getLogger(__name__)
@@ -93,14 +93,17 @@ class MemberScene(SceneRef):
             content = InputError(str(error))
         return MemberScene(self.container, self.member._replace(content=content))
 
+    def with_content(self) -> "MemberScene":
+        return MemberScene(self.container, self.member._replace(content=sendable(self.loaded().member.content)))
+
     def open(self) -> Any:
         content = self.loaded().member.content
         if isinstance(content, InputError) or content is None:
             raise InputError(f"{self.name}: {content}")
-        return decode_image(content, self.name)
+        return picture_in(content, self.name)
 
     def for_worker(self, with_content: bool) -> "MemberScene":
-        return self.loaded() if with_content and not is_remote(self.container.full_name) else self
+        return self.with_content() if with_content and not is_remote(self.container.full_name) else self
 
     @property
     def is_readable_here(self) -> bool:

@@ -16,6 +16,8 @@ def as_array(image: ArrayLike | Image.Image) -> NDArray[Any]:
         return pixels_of(image)
     try:
         return np.asarray(image)
+    except InputError:
+        raise
     except ValueError:
         raise InputError("the rows of an image must all have one length") from None
 
@@ -35,5 +37,5 @@ def has_colour(image: NDArray[Any]) -> bool:
     colour = split_alpha(image)[0]
     return colour.shape[2] > 1 and not all(
         np.array_equal(rows[..., :2], rows[..., 1:], equal_nan=colour.dtype.kind == "f")
-        for rows in (colour[::16], colour)  # a few rows settle it for most
+        for rows in (colour[::31, ::31], colour)  # a few pixels settle it for most
     )

@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.containers.names import file_of, split_name
-from infocons_dist.files.containers.reader import Content
+from infocons_dist.files.containers.reader import Content, nbytes_of
 from infocons_dist.files.containers.reading import content_of
 from infocons_dist.files.dataset import as_text
 from infocons_dist.files.locations import SentFile, is_remote, parse_uri, read_scene_file
 from infocons_dist.files.stamps import Stamp, local_stamp, remote_stamps, stamp_of
+from infocons_dist.files.tiled import TiledImage, tiled_file
 from infocons_dist.search.match import Query
 from infocons_dist.stopping import Unfinished
 
@@ -117,6 +118,10 @@ class SceneRef(ABC):
         """
 
     @abstractmethod
+    def with_content(self) -> "SceneRef":
+        """As `loaded`, and with the bytes of a tiled image too: all that a worker needs if it can read no file."""
+
+    @abstractmethod
     def open(self) -> Any:
         """The scene as `Family.read` takes it: a path or an array, or a tuple with one for each view."""
 
@@ -175,6 +180,9 @@ class FileScene(SceneRef):
     def loaded(self, patience: float | None = None) -> "FileScene":
         return type(self)(tuple(_loaded(view, patience) for view in self.views))
 
+    def with_content(self) -> "FileScene":
+        return type(self)(tuple(map(_with_content, self.views)))
+
     def open(self) -> Any:
         return self.views if len(self.views) > 1 else self.views[0]
 
@@ -188,7 +196,7 @@ class FileScene(SceneRef):
 
     @property
     def nbytes(self) -> int:
-        return sum(memoryview(file.content).nbytes for file in self._sent_files if _is_content(file.content))
+        return sum(nbytes_of(file.content) for file in self._sent_files)
 
     @property
     def _sent_files(self) -> list[SentFile]:
@@ -241,9 +249,21 @@ def stamps_of(scenes: Sequence[SceneRef]) -> list[Stamp | None]:
 
 def digest_of(content: Content) -> str:
     """The first half of the SHA-256 of a file's bytes, or of a frame's shape and pixels."""
+    if isinstance(content, TiledImage):
+        return content.digest
     digest = hashlib.sha256(b"" if isinstance(content, bytes) else f"{content.dtype}{content.shape}".encode())
     digest.update(content if isinstance(content, bytes) else content.data)
     return digest.hexdigest()[:32]
+
+
+def sendable(content: Any) -> Any:
+    """The content so that it needs no file, or the `InputError` that says why it cannot be sent."""
+    try:
+        return content.with_content() if isinstance(content, TiledImage) else content
+    except Unfinished:
+        raise
+    except InputError as error:
+        return error
 
 
 def _is_content(content: object) -> bool:
@@ -296,7 +316,12 @@ def _sent(name: str, with_content: bool) -> str | SentFile:
     if is_remote(name):
         return name
     stamp = None if with_content else local_stamp(file_of(name))
-    return SentFile(name, _absolute(name), stamp, target=_target(name)) if stamp else _loaded(name, None)
+    return SentFile(name, _absolute(name), stamp, target=_target(name)) if stamp else _with_content(name)
+
+
+def _with_content(file: str | SentFile) -> SentFile:
+    file = _loaded(file, None)
+    return replace(file, content=sendable(file.content))
 
 
 def _loaded(file: str | SentFile, patience: float | None) -> SentFile:
@@ -306,7 +331,10 @@ def _loaded(file: str | SentFile, patience: float | None) -> SentFile:
     try:
         # The stamp comes first: if the file changes in between, the next run finds it out of date.
         stamp = stamp_of(file_of(path), patience)
-        content = content_of(parts, patience) if (parts := split_name(path)) else read_scene_file(file, patience)
+        if parts := split_name(path):
+            content = content_of(parts, patience)
+        else:
+            content = tiled_file(name, path, patience) or read_scene_file(file, patience)
         return SentFile(name, path, stamp, content, target)
     except Unfinished:
         raise

@@ -17,6 +17,11 @@ def stamp_of(file: str, patience: float | None = None) -> Stamp | None:
         return remote_stamps([file], patience)[file]
 
 
+def size_in(stamp: Stamp) -> int:
+    """The size of the one file that has this stamp, in bytes."""
+    return int(stamp.partition(":")[0])
+
+
 def local_stamp(path: str) -> Stamp | None:
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call)

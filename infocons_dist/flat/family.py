@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles
-from infocons_dist.files.images import read_image
-from infocons_dist.files.pixels import as_array, has_colour
+from infocons_dist.files.images import open_image
+from infocons_dist.files.raster import Raster, as_raster
 from infocons_dist.flat.detect.problem import FlatProblem
 from infocons_dist.flat.detect.residual import residual
 from infocons_dist.flat.index.limits import check_templates
@@ -41,15 +41,14 @@ class FlatFamily:
         if self._colour.channels > 1:  # clutter that was learned in colour says little about grey scenes
             self._grey = PreparedTemplates(templates, space, priors, natural, channels=1)
 
-    def read(self, scene: Any) -> NDArray[Any]:
-        return read_image(scene) if isinstance(scene, str | PathLike) else as_array(scene)
+    def read(self, scene: Any) -> Raster:
+        return as_raster(open_image(scene) if isinstance(scene, str | PathLike) else scene)
 
-    def problem(self, scene: NDArray[Any], query: Query) -> FlatProblem:
-        return FlatProblem(
-            self._colour if self._colour is self._grey or has_colour(scene) else self._grey, scene, query
-        )
+    def problem(self, scene: Any, query: Query) -> FlatProblem:
+        scene = as_raster(scene)
+        return FlatProblem(self._colour if self._colour is self._grey or scene.has_colour else self._grey, scene, query)
 
-    def residual(self, scene: NDArray[Any], model: int, match: Match) -> NDArray[Any]:
+    def residual(self, scene: Raster, model: int, match: Match) -> NDArray[Any]:
         scene_from_template = match.matrix if match.homography is None else match.homography
         return residual(self._colour.templates[model], scene, np.asarray(scene_from_template, float))
 
@@ -65,18 +64,18 @@ class FlatFamily:
         priors = log_priors(labels, weights := priors_from(examples, labels))
         new = PreparedTemplates(templates, old.space, priors, Clutter.natural(templates), channels=3)
         surveyed = self._read_all(examples[:: math.ceil(len(examples) / MAX_SCENES)])
-        in_kind = (each for each in surveyed if new.channels == 1 or has_colour(each[0]))
+        in_kind = (each for each in surveyed if new.channels == 1 or each[0].has_colour)
         clutter = learned_clutter(new, in_kind, np.array(list(weights.values())))
         return templates, clutter.data if clutter else {}
 
-    def _read_all(self, examples: Sequence[BoxExample]) -> Iterator[tuple[NDArray[Any], Boxes]]:
+    def _read_all(self, examples: Sequence[BoxExample]) -> Iterator[tuple[Raster, Boxes]]:
         models = {template.label: model for model, template in enumerate(self._colour.templates)}
         return ((self.read(scene), [(models[label], box) for label, box in boxes]) for scene, boxes in examples)
 
     def outline(self, model: int, matrix: Doubles) -> list[Doubles]:
         return [mapped(points, np.asarray(matrix)) for points in self._colour.templates[model].contours]
 
-    def overlay_image(self, scene: Any) -> NDArray[Any]:
+    def overlay_image(self, scene: Any) -> Raster:
         return self.read(scene)
 
     def overlay_lines(self, model: int, matrix: Doubles) -> list[Doubles]:

@@ -57,9 +57,9 @@ class PreparedTemplates:
             perturbations_of(level, space) for level in self.pyramids.levels[self.pyramids.bands[:, 0]]
         ]
         self.footprints = Footprints(self.templates, self.samplers)
-        # How far from its centre an object and the scan around it can reach, in scene pixels.
+        # How far an object and the scan around it can reach from its centre, or from a part's, in scene pixels.
         diagonals = np.array([np.hypot(*template.mask.shape) for template in templates])
-        self.reach = float((diagonals * [each.scale[1] for each in self.samplers]).max() * space.stretch + 16)
+        self.reach = float((diagonals * [each.scale[1] for each in self.samplers]).max() * space.stretch**0.5 + 16)
         # From the centre of each object's box to that of its template.
         middles = np.array([centre_of(template.mask.shape) for template in templates])
         self.offsets = middles - [each.centre for each in self.samplers]

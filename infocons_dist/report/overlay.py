@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from infocons_dist.files.outputs import write_new
 from infocons_dist.files.pixels import split_alpha
+from infocons_dist.files.raster import as_raster
 from infocons_dist.imaging.drawing import draw_polygons
 from infocons_dist.report.text import printable
 from infocons_dist.search.match import Match
@@ -38,14 +39,15 @@ def draw_matches(
     """An 8-bit RGB copy of the scene with each match's label, significance and outline or wireframe.
 
     A flat object gets a tick at its top. Of several views, the first is drawn. `camera` is the one that was
-    given to `find`, if any.
+    given to `find`, if any. A large tiled TIFF is reduced to 16 megapixels.
     """
-    canvas = _displayable(finder.overlay_image(scene))
-    size = max(1.0, min(canvas.shape[:2]) / 700)
+    canvas = _displayable((image := as_raster(finder.overlay_image(scene))).overview())
+    zoom = np.divide(canvas.shape[1::-1], image.shape[::-1])
+    size = max(1.0, min(canvas.shape[:2]) / 700 * zoom.min() ** 0.5)
     captions = []
     for match in matches:
         matrix = match.matrix if match.homography is None else match.homography
-        lines = finder.overlay_lines(match.label, matrix, camera)
+        lines = [(line + 0.5) * zoom - 0.5 for line in finder.overlay_lines(match.label, matrix, camera)]
         for colour, width in ((_SHADOW, 3 * size), (_INK, 1.4 * size)):
             draw_polygons(canvas, lines, colour, width)
         captions += [(f"{printable(match.label)} ({match.significance:.1f})", np.vstack(lines))] if len(lines) else []

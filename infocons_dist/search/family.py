@@ -61,8 +61,8 @@ class Family(Protocol):
     def outline(self, model: int, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
         """The model's contours under a match's matrix or homography: closed polygons, each (n, 2) in scene pixels."""
 
-    def overlay_image(self, scene: Any) -> NDArray[Any]:
-        """The image on which a scene's matches are drawn, from a path or from a scene as users hold it."""
+    def overlay_image(self, scene: Any) -> Any:
+        """The array or raster on which a scene's matches are drawn, from a path or from a scene as users hold it."""
 
     def overlay_lines(self, model: int, matrix: NDArray[np.float64]) -> list[NDArray[np.float64]]:
         """The closed polygons that show a match on that image."""

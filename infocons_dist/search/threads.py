@@ -3,11 +3,13 @@
 import math
 import os
 import re
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
+from typing import Any
 
-from infocons_dist.search.problem import Answer, Problem
+from infocons_dist.search.problem import Answer, Problem, localities_of
 
 
 def thread_count() -> int:
@@ -47,4 +49,18 @@ def solve_here(problem: Problem[Answer], threads: int | None = None) -> list[Ans
     if threads == 1:
         return list(problem.search(lambda _, tasks: [problem.run(task) for task in tasks]))
     with ThreadPoolExecutor(threads) as pool:
-        return list(problem.search(lambda _, tasks: list(pool.map(problem.run, tasks))))
+
+        def run_stage(_: str, tasks: Sequence[Any]) -> list[Any]:
+            if len(tasks) == 1:
+                return [problem.run(tasks[0])]
+            order = _interleaved(tasks, threads)
+            results = dict(zip(order, pool.map(problem.run, [tasks[index] for index in order]), strict=True))
+            return [results[index] for index in range(len(tasks))]
+
+        return list(problem.search(run_stage))
+
+
+def _interleaved(tasks: Sequence[Any], threads: int) -> list[int]:
+    """The tasks' indices, taken in turn from as many localities as there are threads, which each prepare one."""
+    turns = [(run // threads, rank) for run, (_, count) in enumerate(localities_of(tasks)) for rank in range(count)]
+    return sorted(range(len(tasks)), key=turns.__getitem__)

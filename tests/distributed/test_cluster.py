@@ -3,6 +3,7 @@
 import importlib
 import logging
 import os
+import shutil
 import sys
 import threading
 import time
@@ -14,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import tifffile
 
 import infocons_dist as ic
 from infocons_dist.distributed.feed import Feed
@@ -27,6 +29,7 @@ from infocons_dist.search.match import Query
 from tests.distributed.drivers import eventually, is_alive, results, workers_under
 from tests.distributed.spots import SpotFinder, draw_spots, write_scenes
 from tests.files.packing import KINDS, pack
+from tests.flat.scenery import SHIFTS, texture
 
 
 @pytest.fixture(scope="module")
@@ -70,6 +73,23 @@ def test_a_sweep_gives_the_same_dataset_on_any_number_of_workers(cluster, scenes
     assert results(tmp_path) == undisturbed
     assert (summary.done, summary.skipped, summary.failed, summary.matches) == (60, 0, 0, 60)
     assert sorted(outcome.scene for outcome in heard) == sorted(map(str, scenes.iterdir()))
+
+
+@pytest.mark.parametrize("is_shared", [True, False], ids=["shared disk", "workers lack the file"])
+def test_workers_read_their_own_sections_of_a_tiled_tiff(actors, tmp_path, monkeypatch, is_shared):
+    part, scene = texture(60, 60), np.full((4100, 4100), 128, np.uint8)
+    for top, left in ((995, 995), (3000, 2020)):  # on seams
+        scene[top : top + 60, left : left + 60] = part
+    tifffile.imwrite(tmp_path / "a.tif", scene, tile=(256, 256))
+    if not is_shared:  # to the workers, it is another file
+        for module in ("stamps", "tiled"):
+            monkeypatch.setattr(f"infocons_dist.files.{module}.local_stamp", lambda path: f"{scene.size}:2:3")
+    finder, heard = ic.Finder([ic.Template(part)], SHIFTS), []
+    expected = [match.pose for match in finder.find(scene)]
+    assert [match.pose for match in actors.find(finder, tmp_path / "a.tif")] == expected and len(expected) == 2
+    copies = [shutil.copy(tmp_path / "a.tif", tmp_path / f"{k}.tif") for k in range(actors.workers)]
+    actors.sweep(finder, copies, on_scene=lambda outcome: heard.append([match.pose for match in outcome.matches]))
+    assert heard == [expected] * len(copies)
 
 
 @pytest.mark.parametrize("is_shared", [True, False], ids=["shared disk", "workers lack the files"])

@@ -74,3 +74,15 @@ def test_a_span_is_not_split_if_getting_there_takes_longer_than_the_rest():
         while queue.waiting > 100:
             queue.take(2, "a")
         assert bool(queue.take(2, "b")) == expected
+
+
+def test_a_worker_gets_the_localities_that_it_had_in_an_earlier_stage():
+    held, localities = set(), {}
+    for stage, order in enumerate(["ab", "ba"]):
+        queue = WorkQueue(0, first_batch=1, held=held)
+        for locality in range(4):
+            queue.extend(5, is_span=True, locality=locality)
+        while queue.waiting:
+            for worker in order:
+                localities.setdefault((stage, worker), set()).update(item // 5 for item in queue.take(2, worker))
+    assert localities[0, "a"] == localities[1, "a"] == {0, 2} and localities[0, "b"] == localities[1, "b"] == {1, 3}

@@ -60,6 +60,7 @@ FILES = {
     "continued.obj": obj().replace("f 1 4", "f 1 \\\n 4").replace("\n", "\r"),
     "latin.obj": ("# Größe\ng Gehäuse\n" + obj()).encode("latin-1"),
     "colours and commas.obj": obj().replace("2.5 0", "2,5 0 0,1 0,2 0,3"),
+    "older name.obj": obj().replace("f 1 4", "fo 1 4"),
     "stray vertex.obj": obj() + "v 1e9 0 0\n",
     "text.ply": ply("ascii"),
     "windows.ply": ply("ascii").replace(b"\n", b"\r\n"),

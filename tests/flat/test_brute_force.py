@@ -129,7 +129,7 @@ def test_forty_labels_that_differ_in_a_digit_or_two_are_read(space):
 
 
 @pytest.mark.parametrize("covered", [0.3, 0.5, 0.58])
-@pytest.mark.parametrize("seed, direction", enumerate(["across", "down", "diagonal"]))
+@pytest.mark.parametrize("seed, direction", [(0, "across"), (1, "down"), (2, "diagonal")])
 def test_copies_under_one_another_are_all_found(covered, seed, direction):
     card, scene = texture(64, 64, seed=seed + 10), texture(240, 240, seed=seed)
     step = {"across": (1 - covered, 0), "down": (0, 1 - covered), "diagonal": (1 - covered**0.5,) * 2}[direction]

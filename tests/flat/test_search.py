@@ -10,7 +10,7 @@ from scipy.stats import chi2
 
 import infocons_dist as ic
 from infocons_dist.flat.detect.cells import cells_of
-from infocons_dist.flat.detect.frame import Frame
+from infocons_dist.flat.detect.sections import Sections
 from infocons_dist.flat.model.pose import FlatPose, matrix_of, pose_jacobians, pose_of
 from infocons_dist.flat.synthetic import clutter, draw_signs, make_scene
 from infocons_dist.imaging.scan import WINDOW
@@ -139,7 +139,7 @@ def test_fixed_parameters_stay_fixed():
 
 def test_cells_hold_every_position_once():
     banks = FINDER.problem(OBJECT, Query()).prepared.scans[0]
-    windows = [part.window for cell in cells_of(banks, 0, Frame(1500, 900, None, 0)) for part in cell]
+    windows = [part.window for cell in cells_of(banks, 0, Sections(1500, 900, None, 0)[0]) for part in cell]
     assert {window.stride for window in windows} == set(banks[0].strides.tolist())
     for stride in banks[0].strides.tolist():
         covered = np.zeros((math.ceil(900 / stride), math.ceil(1500 / stride)), int)

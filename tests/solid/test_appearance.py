@@ -9,11 +9,11 @@ import pytest
 from scipy.spatial.transform import Rotation
 
 import infocons_dist as ic
+from infocons_dist.memo import Memo
 from infocons_dist.search.match import Query
 from infocons_dist.search.threads import solve_here
 from infocons_dist.solid import synthetic
 from infocons_dist.solid.geometry.vectors import norms, unit
-from infocons_dist.solid.photo.picture import Memo
 from infocons_dist.solid.pose import composed, moved
 from infocons_dist.solid.synthetic import CAMERA, DISTANCE
 from tests.solid.naive import is_at, nudged

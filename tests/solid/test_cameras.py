@@ -71,7 +71,7 @@ def test_other_spellings(tmp_path, text):
         ('{"K": [1, 2, 3]}', "9 numbers"),
         ('{"K": [[1, 2, 3], [1]]}', "must be numbers"),
         ('{"K": [800, 0, 0, 0, 800, 0, 320, 240, 1]}', r"must be \[\[fx"),
-        ('{"fx": "wide", "fy": 1, "cx": 1, "cy": 1}', "real numbers"),
+        ('{"fx": "wide", "fy": 1, "cx": 1, "cy": 1}', "must be numbers"),
         ('{"fx": NaN, "fy": 1, "cx": 1, "cy": 1}', "finite"),
         ('{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "dist": [1, 2, 3]}', "4, 5, 8"),
         ('{"fx": 1, "fy": 1, "cx": 1, "cy": 1, "dist": "-0.2 0.1 0 0"}', "dist must be a list"),

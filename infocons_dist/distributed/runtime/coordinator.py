@@ -21,10 +21,10 @@ from ray.exceptions import RayError, RaySystemError, RayTaskError
 from infocons_dist.distributed.runtime.jobs import ClusterError, Crash, Job
 from infocons_dist.distributed.runtime.pool import Call, Pool, WorkerHandle, last_line
 from infocons_dist.distributed.runtime.user_code import Raised, packed
-from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, WorkQueue
+from infocons_dist.distributed.runtime.work_queue import ATTEMPTS, Held, WorkQueue
 from infocons_dist.distributed.runtime.worker import Reply
 from infocons_dist.errors import InputError
-from infocons_dist.search.problem import Problem
+from infocons_dist.search.problem import Problem, localities_of
 from infocons_dist.stopping import Unfinished
 
 log = logging.getLogger(__name__)
@@ -55,6 +55,7 @@ class Coordinator:
         self._numbers = itertools.count()
         self._model: _Shared | None = None
         self._job: _Shared | None = None
+        self._held: Held = set()  # of the present job
         self._lock = threading.RLock()
         self._is_mapping = False
         self._checked = self._last_answer = time.monotonic()
@@ -95,7 +96,10 @@ class Coordinator:
                 raise InputError(f"a task {result.message}")
             results[index] = result
 
-        self.map(job, len(tasks), tasks.__getitem__, keep)
+        queue = WorkQueue(0, held=self._held)
+        for locality, count in localities_of(tasks):
+            queue.extend(count, is_span=locality is not None, locality=locality)
+        self._run(job, queue, tasks.__getitem__, keep, ())
         return results
 
     def _forget_job(self) -> None:
@@ -120,12 +124,21 @@ class Coordinator:
         `item_at` is asked when an item is sent, and a worker has at most two calls, so little is in flight. `more` is
         asked when the items run low: it gives the arguments of `WorkQueue.extend`.
         """
+        self._run(job, WorkQueue(count, first_batch), item_at, on_result, more)
+
+    def _run(
+        self,
+        job: Job,
+        queue: WorkQueue,
+        item_at: Callable[[int], Any],
+        on_result: Callable[[int, Any], None],
+        more: Iterable[tuple[int, bool, float]],
+    ) -> None:
         with self._lock:
             if self._is_mapping:
                 raise ClusterError("a cluster cannot be given work from within its own callback")
             if not ray.is_initialized():  # the next call would start another, with Ray's own defaults
                 raise ClusterError("Ray was shut down while this Cluster was open")
-            queue = WorkQueue(count, first_batch)
             try:
                 self._is_mapping = True
                 self._share(job)
@@ -172,6 +185,7 @@ class Coordinator:
             self._model = _Shared(job.model, next(self._numbers), _put(job.model))
         if self._job is None or self._job.value is not job:
             self._job = _Shared(job, next(self._numbers), _put(replace(job, model=None)))
+            self._held.clear()
 
     def _dispatch(self, queue: WorkQueue, item_at: Callable[[int], Any]) -> None:
         workers = self._pool.available()[: self.limit]

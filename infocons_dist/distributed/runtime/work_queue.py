@@ -5,12 +5,23 @@ from bisect import bisect
 from collections import Counter, deque
 from collections.abc import Container, Hashable, Iterable
 from itertools import islice
+from typing import NamedTuple
 
 ATTEMPTS = 3
 _CALL_SECONDS = 0.25  # a call costs about a millisecond
 _MIN_CALL_SECONDS = 0.004
 _WORTH_SPLITTING = 0.05  # seconds of work in a span
+_WORTH_PREPARING = 0.015  # the same in one with a locality
 _MAX_BATCH = 1024
+_LOOK_AHEAD = 64  # spans among which a worker's own localities are sought
+
+Held = set[tuple[Hashable, Hashable]]  # a worker and a locality
+
+
+class _Span(NamedTuple):
+    first: int
+    skip_seconds: float
+    locality: Hashable
 
 
 class WorkQueue:
@@ -21,16 +32,19 @@ class WorkQueue:
 
     A span is items that one worker should do in order, such as the frames from one key frame to the next. The worker
     that begins one owns it. Only one that has nothing else to do takes over the second half of what is left.
+
+    A span may have a locality, which a worker prepares once. `held` says who has prepared which, and outlasts the
+    queue. A worker is given those first.
     """
 
-    def __init__(self, count: int, first_batch: int | None = None) -> None:
-        self.unfinished = 0
+    def __init__(self, count: int, first_batch: int | None = None, held: Held | None = None) -> None:
+        self.unfinished, self._held = 0, set() if held is None else held
         self._first_batch = first_batch or _MAX_BATCH
         self._finished = bytearray()
         self._fresh: deque[tuple[range, bool]] = deque()  # items, and whether they are a span
         self._unowned = 0  # how many those are
         self._owned: dict[Hashable, range] = {}
-        self._spans = [(0, 0.0)]  # the first item of each, and its `skip_seconds`
+        self._spans = [_Span(0, 0.0, None)]
         self._returned: deque[int] = deque()
         self._retries: dict[int, None] = {}
         self._deaths: Counter[int] = Counter()
@@ -38,10 +52,10 @@ class WorkQueue:
         self._recent: deque[tuple[int, float]] = deque(maxlen=16)  # items and seconds of each call
         self.extend(count)
 
-    def extend(self, count: int, is_span: bool = False, skip_seconds: float = 0.0) -> None:
+    def extend(self, count: int, is_span: bool = False, skip_seconds: float = 0.0, locality: Hashable = None) -> None:
         """Adds items, which get the next indices. A worker that begins within a span pays to skip each one before."""
-        if is_span and count > 1:
-            self._spans.append((len(self._finished), skip_seconds))
+        if (is_span and count > 1) or locality != self._spans[-1].locality:
+            self._spans.append(_Span(len(self._finished), skip_seconds, locality))
         if count:
             self._fresh.append((range(len(self._finished), len(self._finished) + count), is_span))
         self._finished.extend(bytes(count))
@@ -86,8 +100,13 @@ class WorkQueue:
         if worker in self._owned:
             items, is_span = self._owned.pop(worker), True
         else:
-            items, is_span = self._fresh.popleft()
+            ahead = islice(self._fresh, _LOOK_AHEAD if self._held else 0)
+            at = next((at for at, (items, _) in enumerate(ahead) if self._holds(worker, items)), 0)
+            items, is_span = self._fresh[at]
+            del self._fresh[at]
             self._unowned -= len(items)
+        if (locality := self._span_of(items).locality) is not None:
+            self._held.add((worker, locality))
         if (rest := items[count:]) and is_span:
             self._owned[worker] = rest
         elif rest:
@@ -100,12 +119,23 @@ class WorkQueue:
 
     def _split_longest_span(self, worker: Hashable) -> None:
         """Gives the worker half of it, unless its owner would finish before the worker had got there."""
-        owner, items = max(self._owned.items(), key=lambda pair: len(pair[1]), default=(None, range(0)))
-        first, skip_seconds = self._spans[bisect(self._spans, (items.start, math.inf)) - 1]
-        if len(items) > self._rate * (_WORTH_SPLITTING + skip_seconds * (items.stop - first)):
+        owner, items = max(
+            self._owned.items(),
+            key=lambda pair: len(pair[1]) * (1 + 2 * self._holds(worker, pair[1])),
+            default=(None, range(0)),
+        )
+        first, skip_seconds, locality = self._span_of(items)
+        least = _WORTH_SPLITTING if locality is None else _WORTH_PREPARING * (not self._holds(worker, items))
+        if len(items) > self._rate * (least + skip_seconds * (items.stop - first)):
             del self._owned[owner]
             halves = {owner: items[: len(items) // 2], worker: items[len(items) // 2 :]}
             self._owned |= {one: half for one, half in halves.items() if half}
+
+    def _span_of(self, items: range) -> _Span:
+        return self._spans[bisect(self._spans, items.start, key=lambda span: span.first) - 1]
+
+    def _holds(self, worker: Hashable, items: range) -> bool:
+        return (worker, self._span_of(items).locality) in self._held
 
     @property
     def _rate(self) -> float:

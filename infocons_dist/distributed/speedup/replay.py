@@ -5,8 +5,8 @@ A replay shows what scheduling, messages and the serial part cost. It cannot sho
 
 import pickle
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -14,7 +14,7 @@ import numpy as np
 
 from infocons_dist.distributed.runtime.jobs import Job
 from infocons_dist.distributed.speedup.workload import Workload
-from infocons_dist.search.problem import RunStage
+from infocons_dist.search.problem import RunStage, localities_of
 from infocons_dist.search.threads import solve_here
 
 if TYPE_CHECKING:
@@ -25,6 +25,7 @@ class TimedTask(NamedTuple):
     seconds: float
     result_bytes: int
     padding: bytes  # as long as the real task
+    locality: Hashable = None
 
 
 class TimedStage(NamedTuple):
@@ -39,6 +40,7 @@ class Recording:
 
     stages: Sequence[TimedStage]
     preparation: float = 0.0  # what each worker spends on the scene before its first task
+    by_locality: Mapping[Hashable, float] = field(default_factory=dict)  # and before its first task in each locality
     decision: float = 0.0
     scene_bytes: int = 0
 
@@ -46,7 +48,8 @@ class Recording:
     def seconds(self) -> float:
         """The job's time in one process. Preparation that the first stage's planning includes counts once."""
         stages = sum(planning + sum(task.seconds for task in tasks) for _, planning, tasks in self.stages)
-        return max(0.0, self.preparation - self.stages[0].planning) + stages + self.decision
+        preparation = max(0.0, self.preparation - self.stages[0].planning) + sum(self.by_locality.values())
+        return preparation + stages + self.decision
 
     def search(self, run_stage: RunStage) -> list[None]:
         for name, planning, tasks in self.stages:
@@ -67,22 +70,24 @@ def replay(recording: Recording, workload: Workload, coordinator: "Coordinator")
     if workload.is_sweep:
         scenes = recording.stages[0].tasks
         coordinator.map(
-            Job(_waiter, None, (0.0, None)), len(scenes), scenes.__getitem__, lambda *_: None, first_batch=1
+            Job(_waiter, None, (0.0, {}, None)), len(scenes), scenes.__getitem__, lambda *_: None, first_batch=1
         )
     else:
-        coordinator.solve(
-            recording, Job(_waiter, None, (recording.preparation, np.zeros(recording.scene_bytes, np.uint8)))
-        )
+        scene = np.zeros(recording.scene_bytes, np.uint8)
+        coordinator.solve(recording, Job(_waiter, None, (recording.preparation, recording.by_locality, scene)))
 
 
-def _waiter(_: None, preparation: float, scene: Any) -> Callable[[TimedTask], bytes]:
+def _waiter(
+    _: None, preparation: float, by_locality: Mapping[Hashable, float], scene: Any
+) -> Callable[[TimedTask], bytes]:
     """The function that sleeps through tasks. `scene` is blank bytes, as costly to send as the real scene."""
     time.sleep(preparation)
-    return _wait_out
+    unprepared = dict(by_locality)
+    return lambda task: _wait_out(task, unprepared.pop(task.locality, 0.0))
 
 
-def _wait_out(task: TimedTask) -> bytes:
-    time.sleep(task.seconds)
+def _wait_out(task: TimedTask, preparation: float = 0.0) -> bytes:
+    time.sleep(preparation + task.seconds)
     return bytes(task.result_bytes)
 
 
@@ -97,6 +102,7 @@ def _record_search(workload: Workload) -> Recording:
     problem, preparation = _timed(partial(workload.problem, workload.scenes[0]))
     on_worker = workload.problem(workload.scenes[0])  # it gains nothing from what the driver's has prepared
     stages: list[TimedStage] = []
+    by_locality: dict[Hashable, float] = {}
     since = time.perf_counter()
 
     def run_stage(name: str, tasks: Sequence[Any]) -> Sequence[Any]:
@@ -104,21 +110,29 @@ def _record_search(workload: Workload) -> Recording:
         if not tasks:
             return []
         planning = time.perf_counter() - since
-        # A stage's first task also prepares what the tasks share. Run again, it shows how long that took.
-        cold = _run_timed(on_worker.run, tasks[0])[1]
-        results, timed = zip(*(_run_timed(on_worker.run, task) for task in tasks), strict=True)
-        preparation += max(0.0, cold.seconds - timed[0].seconds)
-        stages.append(TimedStage(name, planning, list(timed)))
+        done: list[tuple[Any, TimedTask]] = []
+        for locality, count in localities_of(tasks):
+            # The first task also prepares what the tasks share. Run again, it shows how long that took.
+            cold = _run_timed(on_worker.run, tasks[len(done)])[1]
+            done += [_run_timed(on_worker.run, task) for task in tasks[len(done) : len(done) + count]]
+            shared = max(0.0, cold.seconds - done[-count][1].seconds)
+            if locality is None:
+                preparation += shared
+            else:
+                by_locality.setdefault(locality, shared)
+        stages.append(TimedStage(name, planning, [timed for _, timed in done]))
         since = time.perf_counter()
-        return list(results)
+        return [result for result, _ in done]
 
     problem.search(run_stage)
-    return Recording(stages, preparation, time.perf_counter() - since, len(pickle.dumps(workload.only_scene)))
+    decision = time.perf_counter() - since
+    return Recording(stages, preparation, by_locality, decision, len(pickle.dumps(workload.only_scene)))
 
 
 def _run_timed(run: Callable[[Any], Any], task: Any) -> tuple[Any, TimedTask]:
     result, seconds = _timed(partial(run, task))
-    return result, TimedTask(seconds, len(pickle.dumps(result)), bytes(len(pickle.dumps(task))))
+    padding = bytes(len(pickle.dumps(task)))
+    return result, TimedTask(seconds, len(pickle.dumps(result)), padding, localities_of([task])[0][0])
 
 
 def _timed(action: Callable[[], Any]) -> tuple[Any, float]:

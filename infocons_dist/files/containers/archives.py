@@ -14,11 +14,11 @@ from typing import Any
 from infocons_dist.errors import InputError
 from infocons_dist.files.containers.names import plain_member
 from infocons_dist.files.containers.reader import Member, Reader, Span, in_spans
-from infocons_dist.files.containers.streams import size_of
 from infocons_dist.files.dataset import as_text
 from infocons_dist.files.decoding import LARGEST_IMAGE, has_image_suffix
 from infocons_dist.files.locations import is_remote
 from infocons_dist.files.outputs import is_overlay
+from infocons_dist.files.streams import size_of
 from infocons_dist.files.tally import Tally
 
 log = logging.getLogger(__name__)

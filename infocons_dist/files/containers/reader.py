@@ -8,8 +8,9 @@ from typing import Any, BinaryIO, ClassVar, NamedTuple
 from numpy.typing import NDArray
 
 from infocons_dist.errors import InputError
+from infocons_dist.files.tiled import TiledImage
 
-Content = bytes | NDArray[Any]  # an image file's bytes, or pixels
+Content = bytes | NDArray[Any] | TiledImage  # an image file's bytes, or pixels
 
 _FIRST_SPAN, _SPAN_MEMBERS, _SPAN_BYTES = 16, 256, 16 << 20
 
@@ -23,7 +24,11 @@ class Member(NamedTuple):
 
     @property
     def nbytes(self) -> int:
-        return len(self.content) if isinstance(self.content, bytes) else getattr(self.content, "nbytes", 0)
+        return nbytes_of(self.content)
+
+
+def nbytes_of(content: object) -> int:
+    return len(content) if isinstance(content, bytes) else getattr(content, "nbytes", 0)
 
 
 Span = list[Member]  # neighbours, which one reader should read in order

@@ -13,9 +13,9 @@ from typing import Any
 from infocons_dist.errors import InputError
 from infocons_dist.files.containers.names import MemberName, kind_by_suffix
 from infocons_dist.files.containers.reader import Content, Member, Reader, Span
-from infocons_dist.files.containers.streams import open_stream, size_of, store_faults_first
 from infocons_dist.files.locations import is_remote, named_errors
 from infocons_dist.files.stamps import Stamp, stamp_of
+from infocons_dist.files.streams import open_stream, size_of, store_faults_first
 from infocons_dist.stopping import Unfinished
 
 _READERS = {  # each is imported, with its library, only when it is needed

@@ -7,14 +7,14 @@ from functools import cached_property
 from itertools import islice
 from typing import Any
 
-import tifffile
-from numpy.typing import NDArray
 from PIL import Image
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.containers.reader import Member, Reader, Span, in_spans
+from infocons_dist.files.containers.reader import Content, Member, Reader, Span, in_spans
 from infocons_dist.files.decoding import check_size, decode_page, decoding_errors
 from infocons_dist.files.formats import tiff
+from infocons_dist.files.stamps import stamp_of
+from infocons_dist.files.tiled import TiledImage
 
 
 class StackReader(Reader):
@@ -28,7 +28,7 @@ class StackReader(Reader):
 
     @cached_property
     def _file(self) -> Any:
-        return self._closing.enter_context(tifffile.TiffFile(self._stream, name="stack"))
+        return self._closing.enter_context(tiff.open_tiff(self._stream))
 
     @cached_property
     def _in_pillow(self) -> Image.Image:
@@ -42,22 +42,25 @@ class StackReader(Reader):
         if not (tiff.may_be_thumbnail(others[0], first) or tiff.may_be_thumbnail(first, others[0])):
             return True
         pages = tiff.pages_of(self._file)
-        check_size(pages[0].imagewidth, pages[0].imagelength)
+        if not tiff.is_read_by_tiles(pages[0]):
+            check_size(pages[0].imagewidth, pages[0].imagelength)
         return tiff.count_pictures(self._file, pages) > 1
 
     def spans(self) -> Iterator[Span]:
         return in_spans(Member(str(number), place) for number, place in enumerate(self._places()))
 
-    def read(self, place: tuple[int, int, int]) -> NDArray[Any]:
+    def read(self, place: tuple[int, int, int]) -> Content:
         with decoding_errors():
             page, _ = self._page_at(*place[:2])
-            check_size(page.imagewidth, page.imagelength)
             mask = tiff.mask_of(page, islice(self._pages(*place[:2]), 1, None))
             if place[2]:
                 page = copy.copy(page)
                 page.dataoffsets = tuple(offset + place[2] * page.nbytes for offset in page.dataoffsets)
             if tiff.is_cut_off(page):
                 raise InputError("the image is damaged: it is cut off")
+            if tiff.is_read_by_tiles(page) and not place[2]:
+                return TiledImage(self._path, self._path, stamp_of(self._path, self.patience), page, mask)
+            check_size(page.imagewidth, page.imagelength)
             if page.imagedepth > 1:
                 raise InputError("it is a volume in one page; save it with a page for each slice")
             return decode_page(page, mask, lambda: self._in_pillow)
@@ -100,9 +103,8 @@ class StackReader(Reader):
             (tags,) = struct.unpack(form.tagnoformat, file.read(form.tagnosize))
             file.seek(offset + form.tagnosize + tags * form.tagsize)
             (following,) = struct.unpack(form.offsetformat, file.read(form.offsetsize))
-            file.seek(offset)
             self._recent = dict([*self._recent.items()][-1:])
-            self._recent[offset] = tifffile.TiffPage(self._file, index), following
+            self._recent[offset] = tiff.page_at(self._file, offset, index), following
         return self._recent[offset]
 
     @cached_property

@@ -18,8 +18,8 @@ from numpy.typing import NDArray
 
 from infocons_dist.errors import InputError
 from infocons_dist.files.containers.reader import Member, Reader, Span, in_spans
-from infocons_dist.files.containers.streams import size_of
 from infocons_dist.files.decoding import LARGEST_IMAGE, check_size
+from infocons_dist.files.streams import size_of
 
 log = logging.getLogger(__name__)
 

@@ -1,10 +1,9 @@
 """TIFF: which page is the picture, and what its samples mean."""
 
-import io
 import logging
 from collections.abc import Iterable
-from itertools import takewhile
-from typing import Any
+from itertools import product, takewhile
+from typing import Any, BinaryIO
 
 import numpy as np
 import tifffile
@@ -13,14 +12,21 @@ from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from infocons_dist.errors import InputError
 
+LARGEST_READ_WHOLE = 1 << 24  # pixels of a tiled page
+_WORTH_A_REQUEST = 1 << 16  # bytes between two tiles
 _GDAL_NODATA = 42113
 _SAME_PICTURE = 0.8  # the least correlation of a thumbnail with its picture
 
 logging.getLogger("tifffile").addHandler(logging.NullHandler())  # its remarks on metadata name no file
 
 
-def open_tiff(data: bytes) -> Any:
-    return tifffile.TiffFile(io.BytesIO(data))
+def open_tiff(stream: BinaryIO) -> Any:
+    return tifffile.TiffFile(stream, name="image")
+
+
+def page_at(file: Any, offset: int, index: Any) -> Any:
+    file.filehandle.seek(offset)
+    return tifffile.TiffPage(file, index)
 
 
 def pages_of(file: Any) -> list[Any]:
@@ -56,6 +62,70 @@ def has_plain_samples(page: Any) -> bool:
     return bool(is_plain and np.min(page.bitspersample) >= 8 and page.compression != tifffile.COMPRESSION.OJPEG)
 
 
+def is_read_by_tiles(page: Any) -> bool:
+    """Whether the page is large, and stored so that any box of it can be read alone."""
+    return bool(page.imagewidth * page.imagelength > LARGEST_READ_WHOLE and _has_plain_tiles(page))
+
+
+def _has_plain_tiles(page: Any) -> bool:
+    if not page.is_tiled or page.imagedepth > 1 or page.tags.valueof("Orientation", 1) != 1:
+        return False
+    is_jpeg = page.photometric == PHOTOMETRIC.YCBCR and page.compression == tifffile.COMPRESSION.JPEG  # decoded to RGB
+    is_bilevel = page.bitspersample == 1 and page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK)
+    return bool(is_jpeg or is_bilevel or has_plain_samples(page))
+
+
+def levels_under(page: Any) -> list[Any]:
+    """The tiled pages that show the same picture smaller: those nested in it, or else those that follow it."""
+    following = takewhile(lambda other: other.is_mask or other.imagewidth < page.imagewidth, _pages_after(page))
+    return [
+        level
+        for level in page.pages or following
+        if _has_plain_tiles(level)
+        and not level.is_mask
+        and abs(level.imagelength - level.imagewidth * page.imagelength / page.imagewidth) <= 2
+    ]
+
+
+def _pages_after(page: Any) -> Iterable[Any]:
+    return (page.parent.pages.get(index) for index in range(page.index + 1, len(page.parent.pages)))
+
+
+def tiles_in(page: Any, rows: range, columns: range) -> list[tuple[bytes, int]]:
+    """The bytes and the index of each stored tile or strip that a box touches. Neighbours are read in one request."""
+    height, width = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
+    down, across = -(-page.imagelength // height), -(-page.imagewidth // width)
+    touched = product(
+        range(page.shaped[0]),  # planes
+        range(rows.start // height, -(-rows.stop // height)),
+        range(columns.start // width, -(-columns.stop // width)),
+    )
+    indices = [(plane * down + row) * across + column for plane, row, column in touched]
+    offsets, counts, file = page.dataoffsets, page.databytecounts, page.parent.filehandle
+    runs: list[list[int]] = []
+    for index in sorted((index for index in indices if offsets[index] and counts[index]), key=offsets.__getitem__):
+        if not runs or offsets[index] > offsets[runs[-1][-1]] + counts[runs[-1][-1]] + _WORTH_A_REQUEST:
+            runs.append([])
+        runs[-1].append(index)
+    tiles = []
+    for run in runs:
+        file.seek(start := offsets[run[0]])
+        data = file.read(max(offsets[index] + counts[index] for index in run) - start)
+        tiles += [(data[offsets[index] - start : offsets[index] - start + counts[index]], index) for index in run]
+    return tiles
+
+
+def bands_of(page: Any, tiles: Iterable[tuple[bytes, int]], rows: range, columns: range) -> NDArray[Any]:
+    """The samples (height, width, bands) in a box, from its `tiles_in`. A tile that is not stored has no data."""
+    samples = np.full((page.shaped[0], len(rows), len(columns), page.shaped[-1]), page.nodata, page.dtype)
+    for data, index in tiles:
+        tile, (plane, _, top, left, _), _ = page.decode(data, index, jpegtables=page.jpegtables)
+        top, left = top - rows.start, left - columns.start
+        inside = tile[0, max(-top, 0) : len(rows) - top, max(-left, 0) : len(columns) - left]
+        samples[plane, max(top, 0) :, max(left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
+    return _interleaved(samples)
+
+
 def mask_of(page: Any, following: Iterable[Any]) -> Any:
     """The page that says which of the picture's pixels exist, as GDAL writes it after the picture; or None."""
     own = takewhile(lambda other: other.is_reduced or other.is_mask, following)
@@ -83,13 +153,19 @@ def is_cut_off(page: Any) -> bool:
 
 
 def picture_in(page: Any) -> NDArray[Any]:
-    """The colour and alpha of a page with plain samples. Of further bands, only one marked as alpha is kept."""
-    bands = _bands(page)
+    """The colour and alpha of a page with plain samples."""
+    return picture_of(page, _bands(page))
+
+
+def picture_of(page: Any, bands: NDArray[Any]) -> NDArray[Any]:
+    """The colour and alpha that samples of a page stand for. Of further bands, only one marked as alpha is kept."""
     if page.photometric == PHOTOMETRIC.PALETTE:
         return _through_palette(page, bands)
+    if bands.dtype == bool:
+        bands = bands * np.uint8(255)
     if bands.dtype.kind not in "uif":
         raise InputError(f"its samples are {bands.dtype}, not real numbers")
-    named = 3 if page.photometric == PHOTOMETRIC.RGB else 1
+    named = 3 if page.photometric in (PHOTOMETRIC.RGB, PHOTOMETRIC.YCBCR) else 1
     extras = page.extrasamples or [EXTRASAMPLE.UNASSALPHA] * (bands.shape[2] == named + 1)  # as OpenCV writes alpha
     alphas = [k for k, kind in enumerate(extras, bands.shape[2] - len(extras)) if kind != EXTRASAMPLE.UNSPECIFIED]
     colour = bands[..., : 3 if min(alphas, default=bands.shape[2]) >= 3 else 1]  # GDAL marks deep RGB as grey bands
@@ -116,8 +192,11 @@ def _through_palette(page: Any, bands: NDArray[Any]) -> NDArray[Any]:
 
 
 def _bands(page: Any) -> NDArray[Any]:
-    """The samples as (height, width, bands), whether they are interleaved or lie in separate planes."""
-    samples = page.asarray(squeeze=False, maxworkers=1)[:, 0]
+    return _interleaved(page.asarray(squeeze=False, maxworkers=1)[:, 0])
+
+
+def _interleaved(samples: NDArray[Any]) -> NDArray[Any]:
+    """The samples (planes, height, width, bands in a plane) as (height, width, bands)."""
     bands = np.moveaxis(samples, 0, -1).reshape(*samples.shape[1:3], -1)
     return np.asarray(bands, np.float32 if bands.dtype == np.float16 else None)
 
@@ -149,6 +228,8 @@ def _is_thumbnail(page: Any, main: Any) -> bool:
 
     if not may_be_thumbnail(page, main):
         return False
+    if is_read_by_tiles(main):  # too large to compare; the smaller pages of such a file are its pyramid and its labels
+        return True
     small, large = (_bands(one)[..., :3].mean(axis=2, dtype=np.float32) for one in (page, main))
     shrunk = cv2.resize(large, small.shape[::-1], interpolation=cv2.INTER_AREA)
     return bool(np.corrcoef(small.ravel(), shrunk.ravel())[0, 1] > _SAME_PICTURE)

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from infocons_dist.arrays import Indices
-from infocons_dist.flat.detect.frame import Frame
+from infocons_dist.flat.detect.sections import Section
 from infocons_dist.flat.index.template_bank import FilterBank
 from infocons_dist.imaging.scan import WINDOW, Window
 
@@ -33,24 +33,24 @@ class Tile(NamedTuple):
     end: int
 
 
-def tiles_of(uprights: int, frame: Frame) -> list[Tile]:
-    """Each position where an object's centre may lie, once for each upright template."""
-    left, top, right, bottom = frame.around_region(2)
+def tiles_of(uprights: int, section: Section) -> list[Tile]:
+    """Each position in a section where an object's centre may lie, once for each upright template."""
+    left, top, right, bottom = section.around_region(2)
     spans = product(_intervals(top, bottom, 1, TILE[1]), _intervals(left, right, 1, TILE[0]))
     boxes = [(start, first, end, last) for (first, last), (start, end) in spans]
     return [
         Tile(np.array(box), first, min(first + TILE_UPRIGHTS, uprights))
         for box in boxes
-        if frame.touches_region(box, 2)
+        if section.touches_region(box, 2)
         for first in range(0, uprights, TILE_UPRIGHTS)
     ]
 
 
-def cells_of(banks: Sequence[FilterBank], depth: int, frame: Frame) -> list[Cell]:
-    """Each position where an object's centre may lie, once at each stride of each bank. Small windows share a cell."""
+def cells_of(banks: Sequence[FilterBank], depth: int, section: Section) -> list[Cell]:
+    """Each such position, once at each stride of each bank. Small windows share a cell."""
     cells: list[list[BankWindow]] = []
     room = 0
-    for each in _windows(banks, depth, frame):
+    for each in _windows(banks, depth, section):
         window = each.window
         if window.width * window.height > room:
             cells.append([])
@@ -60,15 +60,15 @@ def cells_of(banks: Sequence[FilterBank], depth: int, frame: Frame) -> list[Cell
     return [tuple(cell) for cell in cells]
 
 
-def _windows(banks: Sequence[FilterBank], depth: int, frame: Frame) -> Iterator[BankWindow]:
+def _windows(banks: Sequence[FilterBank], depth: int, section: Section) -> Iterator[BankWindow]:
     for index, bank in enumerate(banks):
         for stride in bank.strides.tolist():
-            if (bank.side * stride) ** 2 > 4 * frame.scene_area:  # too little of such an object would be in view
+            if (bank.side * stride) ** 2 > 4 * section.scene_area:  # too little of such an object would be in view
                 continue
             margin = (bank.reach + 2) * stride
-            for window in windows_over(frame.around_region(margin), stride):
+            for window in windows_over(section.around_region(margin), stride):
                 _, left, top, width, height = window
-                if frame.touches_region([side * stride for side in (left, top, left + width, top + height)], margin):
+                if section.touches_region([side * stride for side in (left, top, left + width, top + height)], margin):
                     yield BankWindow(depth, index, window)
 
 

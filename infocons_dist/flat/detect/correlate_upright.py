@@ -1,7 +1,6 @@
 """The upright candidates of a tile of the scene: the maxima of the plain correlation coefficient."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import cv2
 import numpy as np
@@ -19,11 +18,6 @@ from infocons_dist.flat.sampling.candidates import Candidates, candidates_of, jo
 from infocons_dist.imaging.kernels.sample import Octaves
 
 APART = 6  # a maximum is the highest within the template's side over this
-
-
-class Correlating(NamedTuple):
-    tile: Tile
-    gate: Gate
 
 
 def correlate_upright(prepared: PreparedTemplates, scene: Octaves, tile: Tile, gate: Gate) -> Candidates:

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 
 from infocons_dist.arrays import Doubles, Flags, Indices
-from infocons_dist.flat.detect.frame import Frame
 from infocons_dist.flat.detect.verify import Verified
 from infocons_dist.flat.index.footprint import MAX_OVERLAP
 from infocons_dist.flat.kernels.block_moments import AREA, N
@@ -35,8 +34,8 @@ class Decision(NamedTuple):
         return np.array([verdict.winner for verdict in self.verdicts], np.int64)
 
 
-def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame: Frame) -> Decision:
-    """The verdicts on the candidates."""
+def decide(prepared: PreparedTemplates, verified: Verified, query: Query, area: int) -> Decision:
+    """The verdicts on the candidates, which a search of so many pixels has found."""
     verified = verified.take(_are_eligible(verified, query))
     candidates, agreements, models = verified.candidates, verified.agreements.copy(), verified.candidates["model"]
     agreements["miscoloured"] += _tinted(prepared, verified)
@@ -52,10 +51,10 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, frame:
 
     fits = fits_of(prepared.footprints, candidates, agreements, leaders)
     terms = _terms(prepared, verified, fits)
-    by_clutter, by_lookalikes = _log_expected(prepared, verified, terms, fits, leaders, frame.region_area)
+    by_clutter, by_lookalikes = _log_expected(prepared, verified, terms, fits, leaders, area)
     significance = -np.logaddexp(by_clutter, by_lookalikes + lookalikes.DOF * relit) / math.log(10)
 
-    maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates) + frame.origin)
+    maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates))
     # The overlap could be all the evidence of a doubtful match, unless it is a copy.
     tolerated = np.interp(-by_clutter / math.log(10), (3, 7), (0.2, MAX_OVERLAP))
     tolerated[fits.whole < COPY] = MAX_OVERLAP

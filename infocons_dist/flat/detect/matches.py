@@ -18,13 +18,12 @@ USUAL_MISFIT, MISFIT_POWER = 1.0, 0.72  # tests/benchmarks/flat_fit_constants.py
 RADIAN = math.degrees(1)
 
 
-def matches_of(prepared: PreparedTemplates, decision: Decision, origin: Doubles) -> list[Match]:
-    """The winners as matches. `origin` is where the searched pixels start in the user's scene."""
+def matches_of(prepared: PreparedTemplates, decision: Decision) -> list[Match]:
+    """The winners as matches."""
     if not decision.verdicts:
         return []
     maxima, winners = decision.maxima, decision.verified.take(decision.winners)
     candidates, models = _canonical(prepared, winners.candidates), winners.candidates["model"].tolist()
-    candidates["pose"][:, :2] += origin
     from_box = homographies_of(candidates["pose"], candidates["perspective"])
     covariances = _covariances(prepared, winners)
     matches = []

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infocons_dist.arrays import Doubles, Flags, Indices
+from infocons_dist.arrays import Doubles, Flags, Indices, grouped
 from infocons_dist.flat.detect.coarse_to_fine import COARSE, FULL, SCORE_ONLY, SHORT, are_distinct, refine_band
 from infocons_dist.flat.detect.gate import CLOSE_LLR, FAINT_LLR, Gate
+from infocons_dist.flat.detect.sections import Sections
 from infocons_dist.flat.kernels.gauss_newton import SolverOptions
 from infocons_dist.flat.kernels.records import BANDS, PROJECTIVE
 from infocons_dist.flat.prepared import PreparedTemplates
@@ -42,8 +43,10 @@ class Places(NamedTuple):
     restarts: Indices  # for each: 0 for none, 1 for those with a part left out, 2 for perturbed ones too
 
 
-def places_of(prepared: PreparedTemplates, seeds: Candidates, gate: Gate) -> list[Places]:
-    """The seeds, grouped by place and cut into tasks."""
+def places_of(
+    prepared: PreparedTemplates, seeds: Candidates, gate: Gate, sections: Sections | None = None
+) -> list[tuple[int, Places]]:
+    """The seeds, grouped by place and cut into tasks, each with the number of the one section that it lies in."""
     ratios = log_ratio(prepared.pyramids, seeds)
     order = np.argsort(-ratios, kind="stable")
     seeds, ratios = seeds.take(order), ratios[order]
@@ -51,10 +54,15 @@ def places_of(prepared: PreparedTemplates, seeds: Candidates, gate: Gate) -> lis
     strength = evidence(prepared.pyramids, seeds) * ((leaders == np.arange(len(seeds))) & ~_is_settled(seeds))
     restarts = np.where(strength > RESTART_SHARE * strength.max(initial=0), 2, strength > 0.5 * gate.evidence)
     kept = np.flatnonzero(ratios >= COARSE_SHARE * ratios[leaders])
-    kept = kept[np.argsort(leaders[kept], kind="stable")]
-    numbers = np.unique(leaders[kept], return_inverse=True)[1]
-    tasks = np.split(np.arange(len(kept)), np.flatnonzero(np.diff(numbers // TASK_SIZE)) + 1)
-    return [Places(seeds.take(kept[k]), numbers[k] % TASK_SIZE, restarts[kept[k]]) for k in tasks if len(k)]
+    homes = sections.numbers_at(seeds["pose"][leaders, :2]) if sections else np.zeros(len(seeds), np.int64)
+    tasks = []
+    for home, own in grouped(homes, kept[np.argsort(leaders[kept], kind="stable")]):
+        batches, numbers = np.divmod(np.unique(leaders[own], return_inverse=True)[1], TASK_SIZE)
+        tasks += [
+            (home, Places(seeds.take(own[k]), numbers[k], restarts[own[k]]))
+            for _, k in grouped(batches, np.arange(len(own)))
+        ]
+    return tasks
 
 
 def refine_places(prepared: PreparedTemplates, scene: Octaves, places: Places) -> Candidates:

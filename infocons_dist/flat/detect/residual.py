@@ -1,14 +1,14 @@
 """What differs between a template and the scene at a match."""
 
 import math
-from typing import Any
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Floats
-from infocons_dist.files.pixels import has_colour, split_alpha
+from infocons_dist.files.pixels import split_alpha
+from infocons_dist.files.raster import Raster
 from infocons_dist.flat.model.polar_pose import homogeneous, mapped
 from infocons_dist.flat.model.template import Template
 
@@ -16,7 +16,7 @@ _ROUNDS = 8
 _LUMINANCE = np.array([[0.299], [0.587], [0.114]])
 
 
-def residual(template: Template, scene: NDArray[Any], scene_from_template: Doubles) -> Floats:
+def residual(template: Template, scene: Raster, scene_from_template: Doubles) -> Floats:
     """The scene less the template, in the template's frame and values, once brightness, contrast and blur are matched.
 
     It is 0 where the template has no weight or the scene no pixel. A silhouette counts as 1 on a ground of 0.
@@ -25,7 +25,7 @@ def residual(template: Template, scene: NDArray[Any], scene_from_template: Doubl
     if template.is_silhouette:
         own, weight = template.mask[..., None].astype(float), np.ones_like(weight)
     seen, is_shown = _rectified(scene, scene_from_template, weight.shape)
-    if not (has_colour(scene) and (own.shape[2] > 1 or template.is_neutral)):
+    if not (scene.has_colour and (own.shape[2] > 1 or template.is_neutral)):
         own, seen = (each @ _LUMINANCE if each.shape[2] > 1 else each for each in (own, seen))
     counted, differences = weight & is_shown, np.zeros(seen.shape, np.float32)
     if counted.any():
@@ -36,15 +36,17 @@ def residual(template: Template, scene: NDArray[Any], scene_from_template: Doubl
     return differences[..., 0] if seen.shape[2] == 1 else differences
 
 
-def _rectified(scene: NDArray[Any], matrix: Doubles, shape: tuple[int, ...]) -> tuple[Doubles, NDArray[np.bool_]]:
+def _rectified(scene: Raster, matrix: Doubles, shape: tuple[int, ...]) -> tuple[Doubles, NDArray[np.bool_]]:
     """The scene's colour at each of the template's pixels, and where it has one."""
-    (colour, alpha), homography = split_alpha(scene), matrix if len(matrix) == 3 else homogeneous(matrix)
+    homography = matrix if len(matrix) == 3 else homogeneous(matrix)
     corners = mapped(np.array([(0, 0), (shape[1], 0), shape[::-1], (0, shape[0])]) - 0.5, homography)
     scale = math.sqrt(cv2.contourArea(corners.astype(np.float32)) / math.prod(shape))
     left, top = np.maximum(corners.min(axis=0) - 3 * scale - 3, 0).astype(int).tolist()
     right, bottom = np.maximum(corners.max(axis=0) + 3 * scale + 4, 0).astype(int).tolist()
-    around = colour[top:bottom, left:right].astype(float)
-    known = np.isfinite(around).all(axis=2) & (alpha is None or not alpha.any() or alpha[top:bottom, left:right] > 0)
+    left, top = min(left, scene.shape[1] - 1), min(top, scene.shape[0] - 1)  # one pixel is read, wherever the match is
+    colour, alpha = split_alpha(scene[top : max(bottom, top + 1), left : max(right, left + 1)])
+    around = colour.astype(float)
+    known = np.isfinite(around).all(axis=2) & (alpha is None or scene.is_all_transparent or alpha > 0)
     if not known.any():
         return np.zeros((*shape, colour.shape[2])), np.zeros(shape, bool)
     around = np.where(known[..., None], around - np.median(around[known]), 0).astype(np.float32)

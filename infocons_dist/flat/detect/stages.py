@@ -2,17 +2,15 @@
 
 import math
 from collections.abc import Iterator
-from typing import NamedTuple
 
 import numpy as np
 
-from infocons_dist.flat.detect.cells import Cell, cells_of, tiles_of
+from infocons_dist.arrays import grouped
 from infocons_dist.flat.detect.coarse_to_fine import are_distinct
-from infocons_dist.flat.detect.correlate_upright import Correlating
 from infocons_dist.flat.detect.decide import Decision, decide
-from infocons_dist.flat.detect.frame import Frame
 from infocons_dist.flat.detect.gate import Gate, gates_for
 from infocons_dist.flat.detect.places import places_of
+from infocons_dist.flat.detect.tasks import UPRIGHT, SceneWork, Task
 from infocons_dist.flat.detect.uncover import Uncovering, uncoverings_of
 from infocons_dist.flat.detect.verify import Verified
 from infocons_dist.flat.prepared import PreparedTemplates
@@ -33,25 +31,22 @@ TASK_SAMPLES = 200_000  # that one task verifies
 TASK_SIZES = 8, 128  # its fewest and most candidates
 
 
-class Scanning(NamedTuple):
-    cell: Cell
-    gate: Gate
-
-
 class Stages:
     """One search in progress. It ends early once it has, beyond doubt, as many objects as were asked for."""
 
-    def __init__(self, prepared: PreparedTemplates, frame: Frame, query: Query, run_stage: RunStage) -> None:
-        self._prepared, self._frame, self._query, self._run_stage = prepared, frame, query, run_stage
-        self._trials = prepared.trials_in(frame.region_area)
+    def __init__(self, prepared: PreparedTemplates, work: SceneWork, query: Query, run_stage: RunStage) -> None:
+        self._prepared, self._work, self._query, self._run_stage = prepared, work, query, run_stage
+        self._area = work.sections.region_area
+        self._trials = prepared.trials_in(self._area)
         self._followed, self._uncovered, self._verified = joined([]), joined([]), Verified.joined([])
         self._decision: Decision | None = None
 
     def run(self) -> Decision:
         """The verdicts on all that was verified."""
-        for gate in gates_for(self._query, self._prepared.clutter, self._trials) if self._frame.region_area else ():
+        for gate in gates_for(self._query, self._prepared.clutter, self._trials) if self._area else ():
             for candidates in self._proposed(gate):
-                self._verify(candidates)
+                if len(new := self._unseen(self._followed, candidates)):
+                    self._followed, self._decision = joined([self._followed, new]), None
                 if self._query.max_matches and len(self._followed) and self._is_beyond_doubt(gate):
                     return self._decided()
             if not gate.is_quick and len(self._decided().verdicts) >= (self._query.max_matches or 1):
@@ -60,17 +55,20 @@ class Stages:
 
     def _proposed(self, gate: Gate) -> Iterator[Candidates]:
         """The candidates that pass a gate, scored on all bands, in batches from the cheapest to find to the dearest."""
-        if tiles := tiles_of(len(self._prepared.uprights), self._frame):
-            yield joined(list(self._run_stage("correlate", [Correlating(tile, gate) for tile in tiles])))
+        depths = [UPRIGHT, *range(1 if gate.is_quick else len(self._prepared.scans))]
         seen = joined([])  # what a stricter gate dropped is tried again
-        for depth, banks in enumerate(self._prepared.scans[: 1 if gate.is_quick else None]):
-            raised = self._raised(gate)
-            scanning = [Scanning(cell, raised) for cell in cells_of(banks, depth, self._frame)]
-            for seeds in self._leading_first(self._unseen(seen, joined(list(self._run_stage("scan", scanning))))):
+        # A search that cannot end early needs only one pass over the scene.
+        for together in [[depth] for depth in depths] if self._query.max_matches else [depths]:
+            tasks = self._work.proposing(together, self._raised(gate))
+            found = list(zip((task.work[0] for task in tasks), self._run_stage("scan", tasks), strict=True))
+            if UPRIGHT in together:
+                yield joined([each for depth, each in found if depth == UPRIGHT])
+            scanned = joined([each for depth, each in found if depth != UPRIGHT])
+            for seeds in self._leading_first(self._unseen(seen, scanned)) if len(scanned) else ():
                 seen = joined([seen, seeds])
                 yield self._refined(seeds, self._raised(gate))
-        while not gate.is_quick and (tasks := self._uncoverings(gate)):
-            yield joined(list(self._run_stage("uncover", tasks)))
+        while not gate.is_quick and (uncoverings := self._uncoverings(gate)):
+            yield joined(list(self._run_stage("uncover", uncoverings)))
 
     def _uncoverings(self, gate: Gate) -> list[Uncovering]:
         """The searches under the matches that have had none, unless there are as many matches as were asked for."""
@@ -87,20 +85,26 @@ class Stages:
 
     def _refined(self, seeds: Candidates, gate: Gate) -> Candidates:
         seeds = seeds.compress(gate.admits(self._prepared.pyramids, seeds, 1))
-        refined = joined(list(self._run_stage("refine", places_of(self._prepared, seeds, gate))))
+        tasks = [Task(*each) for each in places_of(self._prepared, seeds, gate, self._work.sections)]
+        refined = joined(list(self._run_stage("refine", tasks)))
         return refined.compress(gate.admits_finally(self._prepared.pyramids, refined))
 
     def _verify(self, candidates: Candidates) -> None:
-        if len(candidates := self._unseen(self._followed, candidates)):
-            pyramids = self._prepared.pyramids
-            samples = pyramids.levels["samples"][pyramids.unfiltered_levels(candidates)].mean()
-            size = int(np.clip(TASK_SAMPLES / samples, *TASK_SIZES))
-            tasks = np.array_split(candidates, math.ceil(len(candidates) / size))
-            self._verified = Verified.joined([self._verified, *self._run_stage("verify", tasks)])
-            self._followed, self._decision = joined([self._followed, candidates]), None
+        pyramids, homes = self._prepared.pyramids, self._work.sections.numbers_at(candidates["pose"][:, :2])
+        samples = pyramids.levels["samples"][pyramids.unfiltered_levels(candidates)].mean()
+        size = int(np.clip(TASK_SAMPLES / samples, *TASK_SIZES))
+        tasks = [
+            Task(home, candidates.take(rows))
+            for home, own in grouped(homes, np.arange(len(candidates)))
+            for rows in np.array_split(own, math.ceil(len(own) / size))
+        ]
+        self._verified = Verified.joined([self._verified, *self._run_stage("verify", tasks)])
 
     def _decided(self) -> Decision:
-        self._decision = self._decision or decide(self._prepared, self._verified, self._query, self._frame)
+        """The verdicts on all that has been followed. It is verified only now, so that few stages wait for that."""
+        if len(unverified := self._followed[len(self._verified.candidates) :]):
+            self._verify(unverified)
+        self._decision = self._decision or decide(self._prepared, self._verified, self._query, self._area)
         return self._decision
 
     def _raised(self, gate: Gate) -> Gate:

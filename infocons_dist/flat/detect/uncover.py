@@ -5,18 +5,19 @@ are searched again for objects of about their size.
 """
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Flags, Indices
+from infocons_dist.files.raster import Raster
 from infocons_dist.flat.detect.cells import BankWindow, windows_over
 from infocons_dist.flat.detect.coarse_to_fine import proposals_of, seeds_of
-from infocons_dist.flat.detect.frame import octaves_from
 from infocons_dist.flat.detect.gate import Gate
 from infocons_dist.flat.detect.places import places_of, refine_places
+from infocons_dist.flat.detect.sections import octaves_in
 from infocons_dist.flat.kernels.block_scores import BLOCKS, BLOCKS_ACROSS
 from infocons_dist.flat.model.polar_pose import homographies_of, mapped
 from infocons_dist.flat.prepared import PreparedTemplates
@@ -50,20 +51,21 @@ def uncoverings_of(prepared: PreparedTemplates, new: Candidates, matches: Candid
     return tasks
 
 
-def uncover(prepared: PreparedTemplates, pixels: NDArray[Any], channels: int, task: Uncovering) -> Candidates:
+def uncover(prepared: PreparedTemplates, pixels: Raster, channels: int, task: Uncovering) -> Candidates:
     """The candidates that fit clearly where no match lies. Their fits leave out the blocks under matches."""
     (left, top, right, bottom), upper, around = task.box, task.upper.copy(), task.around.copy()
-    pixels = pixels[top:bottom, left:right]
+    right, bottom = min(right, pixels.shape[1]), min(bottom, pixels.shape[0])
     for matches in (upper, around):
         matches["pose"][:, :2] -= left, top
-    scene = octaves_from(pixels, channels, _uncovered(prepared, around, pixels.shape[:2]))
+    known = _uncovered(prepared, around, (bottom - top, right - left))
+    scene = octaves_in(pixels, np.s_[top:bottom, left:right], channels, known)
     found = proposals_of(prepared, scene, tuple(_windows(prepared, upper)), task.gate)
     shares = _under(prepared, found, around).mean(axis=1)
     found = found.compress((shares > COVERED[0]) & (shares < COVERED[1]))
     found["stands_in"] = 0
     seeds = seeds_of(prepared, scene, found, task.gate._replace(strictness=1))
     seeds = seeds.compress(seeds["unit_llr"][:, 1, 0] > CLEAR_LLR / 2)
-    found = joined([refine_places(prepared, scene, each) for each in places_of(prepared, seeds, task.gate)])
+    found = joined([refine_places(prepared, scene, each) for _, each in places_of(prepared, seeds, task.gate)])
     found = found.compress(found["unit_llr"][:, 1, 0] > CLEAR_LLR)
     quarters = _under(prepared, found, around).reshape(-1, BLOCKS_ACROSS, 2, BLOCKS_ACROSS, 2).mean(axis=(2, 4))
     found["ignored"] = (quarters.reshape(-1, BLOCKS) > 0.5) @ (1 << np.arange(BLOCKS))

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from typing import Any
 
 from infocons_dist.errors import InputError
-from infocons_dist.files.images import LARGEST_IMAGE
 from infocons_dist.flat.model.space import AffineSpace
 from infocons_dist.flat.model.template import Template
 from infocons_dist.flat.sampling.template_sampler import SMALLEST_OBJECT, finest_spacing
@@ -35,10 +34,6 @@ def check_templates(templates: Sequence[Any], space: AffineSpace) -> None:
 
 
 def check_scene(width: int, height: int, templates: Sequence[Template], space: AffineSpace) -> None:
-    if width * height > LARGEST_IMAGE:
-        raise InputError(
-            f"the scene has {width}x{height} pixels, and the limit is {LARGEST_IMAGE // 10**6} million; cut it up"
-        )
     if min(width, height) < SMALLEST_OBJECT or all(
         _in_view(each, width, height, space) < MIN_IN_VIEW for each in templates
     ):

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, intersection_over_union
 from infocons_dist.errors import InputError
+from infocons_dist.files.raster import Raster
 from infocons_dist.flat.detect.problem import FlatProblem
 from infocons_dist.flat.learning.mean_template import SAME_PLACE, Boxes
 from infocons_dist.flat.model.polar_pose import affines_of
@@ -43,7 +44,7 @@ class _Survey(FlatProblem):
 
 
 def learned_clutter(
-    prepared: PreparedTemplates, examples: Iterable[tuple[NDArray[Any], Boxes]], frequencies: Doubles
+    prepared: PreparedTemplates, examples: Iterable[tuple[Raster, Boxes]], frequencies: Doubles
 ) -> Clutter | None:
     """The clutter model fitted to these scenes, or None if they show too little.
 
@@ -83,7 +84,7 @@ def _discriminant(maxima: LabelledMaxima) -> Doubles:
     return np.asarray(weights / (weights.mean() + 1e-12) + 0.2).reshape(maxima.terms.shape[1:])
 
 
-def _labelled_maxima(prepared: PreparedTemplates, scene: NDArray[Any], boxes: Boxes) -> LabelledMaxima | None:
+def _labelled_maxima(prepared: PreparedTemplates, scene: Raster, boxes: Boxes) -> LabelledMaxima | None:
     """A scene's labelled maxima, less those that partly overlap a box; None if it cannot be searched."""
     try:
         survey = _Survey(prepared, scene, Query(MAXIMA_PER_SCENE + len(boxes), math.inf))

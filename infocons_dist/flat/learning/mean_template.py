@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Floats, intersection_over_union
 from infocons_dist.files.pixels import split_alpha
+from infocons_dist.files.raster import Raster
 from infocons_dist.flat.detect.coarse_to_fine import FULL, refine_band, strongest_first
 from infocons_dist.flat.detect.places import refine_fully
 from infocons_dist.flat.index.pose_grid import centres
@@ -37,12 +37,12 @@ class AlignedExample(NamedTuple):
     affine: Doubles  # to them, from its template's pixels counted from the centre of the box
 
 
-def learned_templates(prepared: PreparedTemplates, examples: Iterable[tuple[NDArray[Any], Boxes]]) -> list[Template]:
+def learned_templates(prepared: PreparedTemplates, examples: Iterable[tuple[Raster, Boxes]]) -> list[Template]:
     """Each class's mean template. A silhouette, or a class with no example that aligns, keeps its own."""
     aligned = defaultdict(list)
     for scene, boxes in examples:
         for model, box in boxes:
-            if (example := _example(prepared, split_alpha(scene)[0], model, box)) is not None:
+            if (example := _example(prepared, scene, model, box)) is not None:
                 aligned[model].append(example)
     return [
         _mean(prepared, model, aligned) if model in aligned and not template.is_silhouette else template
@@ -50,12 +50,13 @@ def learned_templates(prepared: PreparedTemplates, examples: Iterable[tuple[NDAr
     ]
 
 
-def _example(prepared: PreparedTemplates, scene: NDArray[Any], model: int, box: Box) -> AlignedExample | None:
+def _example(prepared: PreparedTemplates, scene: Raster, model: int, box: Box) -> AlignedExample | None:
     corners = np.reshape(box, (2, 2))
     margin = 0.3 * np.ptp(corners, axis=0).max() + 4
     (left, top), (right, bottom) = np.maximum(corners + np.array([[-margin], [margin]]), 0).astype(int).tolist()
-    around = scene[top:bottom, left:right]
-    if min(around.shape[:2]) < 4 or not np.isfinite(around).all():
+    if min(min(right, scene.shape[1]) - left, min(bottom, scene.shape[0]) - top) < 4:
+        return None
+    if not np.isfinite(around := split_alpha(scene[top:bottom, left:right])[0]).all():
         return None
     around = np.broadcast_to(around, (*around.shape[:2], 3))
     affine = _aligned(prepared, octaves_of(around, None, prepared.channels), model, corners - (left, top))

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike, NDArray
 from PIL import Image
 
 from infocons_dist.errors import InputError, naming
-from infocons_dist.files.images import read_image
+from infocons_dist.files.images import open_image
 from infocons_dist.files.locations import name_of
 from infocons_dist.files.pixels import as_array, split_alpha
 
@@ -48,9 +48,12 @@ class Template:
 
         `box`, (left, top, right, bottom), cuts it out of a larger picture. Whole numbers cut as Pillow's `crop` does.
         """
-        pixels = read_image(path)
+        image = open_image(path)
         with naming(path):
-            return cls(pixels if box is None else _cut(pixels, box), label=PurePath(name_of(path)).stem)
+            cut = np.s_[:, :] if box is None else _slices(box, *image.shape[:2])
+        pixels = image[cut]
+        with naming(path):
+            return cls(pixels, label=PurePath(name_of(path)).stem)
 
     @classmethod
     def from_data(cls, label: str, data: Mapping[str, NDArray[Any]]) -> Self:
@@ -117,18 +120,17 @@ class Template:
         return f"Template({self.label!r}, {width}x{height}, {'grey' if channels == 1 else 'colour'})"
 
 
-def _cut(pixels: NDArray[Any], box: Sequence[float]) -> NDArray[Any]:
-    """The pixels whose centres lie in the box, or on its left or top side."""
+def _slices(box: Sequence[float], height: int, width: int) -> tuple[slice, slice]:
+    """The rows and columns whose centres lie in the box, or on its left or top side."""
     try:
         left, top, right, bottom = (math.ceil(side) for side in box)
     except (OverflowError, TypeError, ValueError):
         raise InputError(f"a box is four finite numbers: left, top, right and bottom; not {box!r}") from None
-    height, width = pixels.shape[:2]
     if left >= right or top >= bottom:
         raise InputError(f"the box {tuple(box)} is empty: give left, top, right and bottom, not a width and height")
     if left < 0 or top < 0 or right > width or bottom > height:
         raise InputError(f"the box {tuple(box)} does not lie within the {width}x{height} picture")
-    return pixels[top:bottom, left:right]
+    return slice(top, bottom), slice(left, right)
 
 
 def _weights(colour: NDArray[Any], *masks: ArrayLike | None) -> NDArray[np.float32]:

@@ -32,6 +32,14 @@ def joined(arrays: list[Candidates]) -> Candidates:
     return np.concatenate([array.view(np.uint8) for array in arrays] or [np.empty(0, np.uint8)]).view(CANDIDATE)
 
 
+def shifted(candidates: Candidates, offset: NDArray[Any]) -> Candidates:
+    """The candidates, displaced in the scene. They are copied unless the offset is 0."""
+    if offset.any():
+        candidates = candidates.copy()
+        candidates["pose"][:, :2] += offset
+    return candidates
+
+
 def moved(candidates: Candidates, own_from_new: Doubles, space: AffineSpace) -> Candidates:
     """New candidates whose maps are these candidates' after the affine maps `own_from_new`. They have no scores."""
     new = candidates_of(poses_of(composed(affines_of(candidates["pose"]), own_from_new)), candidates["model"])

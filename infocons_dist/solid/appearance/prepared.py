@@ -16,6 +16,7 @@ from scipy.spatial import KDTree
 from infocons_dist.arrays import Doubles, Floats
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.errors import InputError
+from infocons_dist.memo import Memo
 from infocons_dist.solid.appearance.render import MIN_DISTANCE, Rendering, Surface, surface_of
 from infocons_dist.solid.appearance.templates import Templates, fields_of, templates_of
 from infocons_dist.solid.appearance.view_table import PARTS, Counts, ViewTable, view_table
@@ -27,7 +28,6 @@ from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.model.surface import area_vectors
 from infocons_dist.solid.model.surface_symmetry import free_axes_of, principal_axes
 from infocons_dist.solid.photo.colours import mesh_histogram
-from infocons_dist.solid.photo.picture import Memo
 from infocons_dist.solid.pose import rotations_facing
 
 log = logging.getLogger(__name__)

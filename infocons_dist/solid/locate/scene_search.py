@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from infocons_dist.arrays import Doubles, Flags, Indices, composed
+from infocons_dist.memo import Memo
 from infocons_dist.search.region import Region
 from infocons_dist.solid.appearance.prepared import Appearance
 from infocons_dist.solid.appearance.render import MIN_DISTANCE
@@ -25,7 +26,6 @@ from infocons_dist.solid.locate.scan import SCALE_STEP, Places, Scanner, Tile
 from infocons_dist.solid.locate.weights import Fitted, Weights
 from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.photo.frames import Frame, frames_of
-from infocons_dist.solid.photo.picture import Memo
 from infocons_dist.solid.pose import inverted, moved, step_between
 
 REGION_SLACK = 0.5  # radii by which a pose that is not final may lie outside the region

@@ -1,8 +1,6 @@
 """An image from an ideal pinhole camera, at resolutions a factor of root two apart. Each is made when first needed."""
 
-import threading
-from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import cv2
 import numpy as np
@@ -12,11 +10,10 @@ from infocons_dist.arrays import Doubles, Floats
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.files.pixels import has_colour, split_alpha
 from infocons_dist.imaging.opponent_colour import opponent_colours
+from infocons_dist.memo import Memo
 from infocons_dist.solid.kernels.view_points import UNIT, Level
 from infocons_dist.solid.photo.colours import bins_of, histogram_of, object_odds
 from infocons_dist.solid.scene.grey import grey_of
-
-Value = TypeVar("Value")
 
 BLUR = 0.6  # pixels
 _WHITE = 0.995  # the quantile of a colour image's levels that is taken for white
@@ -35,21 +32,6 @@ def levels_of(image: NDArray[Any]) -> NDArray[np.uint8]:
     step = max(round(np.sqrt(colour.size / 50_000)), 1)
     white = float(np.quantile(colour[::step, ::step], _WHITE))
     return np.asarray((colour * np.float32(255 / white if white > 0 else 1) + np.float32(0.5)).clip(0, 255), np.uint8)
-
-
-class Memo:
-    """Values that are computed once, from any thread. With `most`, only so many of the latest are kept."""
-
-    def __init__(self, most: int | None = None) -> None:
-        self._values: dict[Hashable, Any] = {}
-        self._lock, self._most = threading.RLock(), most
-
-    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        with self._lock:
-            self._values[key] = value = self._values.pop(key) if key in self._values else compute()
-            if self._most and len(self._values) > self._most:
-                del self._values[next(iter(self._values))]
-            return value
 
 
 class Picture:
