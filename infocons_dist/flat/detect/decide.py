@@ -82,7 +82,9 @@ def _log_expected(
     trials = prepared.trials_in(area)
     fewer_trials = prepared.pose_prior.log_shares(candidates, area, trials)
     by_clutter = prepared.clutter.log_expected(terms, models, trials) + fewer_trials
-    at_best = prepared.clutter.log_expected(np.maximum(terms, 0), models, trials) + fewer_trials
+    # A look-alike would stand out but for its poor fit. Learned clutter was calibrated with such fits as they are.
+    credited = terms if prepared.clutter.is_learned else np.maximum(terms, 0)
+    at_best = prepared.clutter.log_expected(credited, models, trials) + fewer_trials
     stand_out = at_best < math.log(Query().false_alarms)
     places = leaders[stand_out[leaders]]
     # Natural clutter would stand out a hundredth of a time. This scene's does so about as often as odd readings do.

@@ -30,10 +30,11 @@ class LabelledMaxima(NamedTuple):
     terms: Doubles
     models: NDArray[np.int64]
     log_trials: Doubles
+    log_shares: Doubles  # of those, by the prior of its pose
     is_object: NDArray[np.bool_]
 
     def where(self, kept: NDArray[np.bool_]) -> "LabelledMaxima":
-        return LabelledMaxima(self.terms[kept], self.models[kept], self.log_trials[kept], self.is_object[kept])
+        return LabelledMaxima(*(column[kept] for column in self))
 
 
 class _Survey(FlatProblem):
@@ -64,7 +65,8 @@ def learned_clutter(
     # Each class's log odds of being an object rather than clutter, by Laplace's rule.
     odds = np.log(frequencies / (np.bincount(clutter.models[tail], minlength=len(frequencies)) + 1))
     unit = _decay(scores[tail])
-    top = np.sort(scores / unit + odds[clutter.models])[-scenes:]  # the least of them is reached once a scene
+    # The least of these is reached once a scene.
+    top = np.sort(scores / unit + odds[clutter.models] - clutter.log_shares)[-scenes:]
     return Clutter(weights / unit / _decay(top), (top[0] - odds) / _decay(top) - clutter.log_trials.mean())
 
 
@@ -98,6 +100,7 @@ def _labelled_maxima(prepared: PreparedTemplates, scene: Raster, boxes: Boxes) -
         decision.terms[decision.winners],
         winners["model"],
         np.full(len(found), math.log(survey.trials)),
+        prepared.pose_prior.log_shares(winners, math.prod(scene.shape), survey.trials),
         overlaps >= SAME_PLACE,
     )
     return maxima.where((overlaps == 0) | maxima.is_object)
