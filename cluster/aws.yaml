@@ -18,7 +18,7 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       <<: &machine
-        ImageId: YOUR-UBUNTU-24.04-AMI
+        ImageId: YOUR-UBUNTU-AMI # of a release that has Python 3.14
         SubnetIds: [YOUR-PRIVATE-SUBNET] # with a NAT gateway, for pip
         # Allow all traffic within the group, and SSH from you. Given no group, the launcher opens SSH to everyone.
         SecurityGroupIds: [YOUR-SECURITY-GROUP]
@@ -49,8 +49,8 @@ file_mounts:
 
 setup_commands:
   - cloud-init status --wait || true
-  - sudo apt-get update --quiet && sudo apt-get install --quiet --yes python3-venv
-  - python3 -m venv ~/infocons/venv
+  - sudo apt-get update --quiet && sudo apt-get install --quiet --yes python3.14-venv
+  - python3.14 -m venv ~/infocons/venv
   - ~/infocons/venv/bin/pip install --quiet --requirement ~/infocons/requirements.txt
   - ~/infocons/venv/bin/pip install --quiet --no-deps --force-reinstall ~/infocons/dist/*.whl
   - grep -qs infocons/venv ~/.bashrc || echo 'export PATH="$HOME/infocons/venv/bin:$PATH"' >> ~/.bashrc

@@ -1,5 +1,5 @@
 # Ray on machines that you reach by SSH: `ray up cluster/machines.yaml`. Replace each YOUR-... value.
-# They need rsync and the same Python, 3.11 or newer, and belong on a private network: Ray's traffic is not encrypted.
+# They need rsync and the same Python 3.14, and belong on a private network: Ray's traffic is not encrypted.
 cluster_name: infocons
 
 provider:
@@ -20,7 +20,7 @@ file_mounts:
   ~/infocons/requirements.txt: deploy/requirements.txt
 
 setup_commands:
-  - python3 -m venv ~/infocons/venv
+  - python3.14 -m venv ~/infocons/venv
   - ~/infocons/venv/bin/pip install --quiet --requirement ~/infocons/requirements.txt
   - ~/infocons/venv/bin/pip install --quiet --no-deps --force-reinstall ~/infocons/dist/*.whl
   - grep -qs infocons/venv ~/.bashrc || echo 'export PATH="$HOME/infocons/venv/bin:$PATH"' >> ~/.bashrc

@@ -1,5 +1,5 @@
 # From the repository's root: docker build --file deploy/Dockerfile --tag infocons-dist:0.2.0 .
-FROM python:3.11.13-slim-bookworm
+FROM python:3.14.8-slim-trixie
 
 COPY deploy/requirements.txt /src/
 RUN pip install --no-cache-dir --requirement /src/requirements.txt

@@ -2,9 +2,7 @@
 
 import threading
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
-
-Value = TypeVar("Value")
+from typing import Any
 
 
 class Memo:
@@ -14,9 +12,9 @@ class Memo:
         self._slots: dict[Hashable, tuple[threading.Lock, list[Any]]] = {}
         self._lock, self._most = threading.Lock(), most
 
-    def get(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+    def get[Value](self, key: Hashable, compute: Callable[[], Value]) -> Value:
         with self._lock:
-            self._slots[key] = lock, held = self._slots.pop(key, None) or (threading.Lock(), [])
+            lock, held = self._slots[key] = self._slots.pop(key) if key in self._slots else (threading.Lock(), [])
             if self._most and len(self._slots) > self._most:
                 del self._slots[next(iter(self._slots))]
         with lock:

@@ -43,7 +43,7 @@ def print_table(headings: Sequence[str], rows: Iterable[Sequence[object]], text_
 
     table = [[printable(str(cell)) for cell in row] for row in (headings, *rows)]
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    lines = ["  ".join(map(padded, row, range(len(row)))) for row in table]
+    lines = ["  ".join(map(padded, row, range(len(row)), strict=True)) for row in table]
     print(lines[0], "-" * cell_len(lines[0]), *lines[1:], sep="\n")
 
 

@@ -8,14 +8,12 @@ import random
 import re
 import time
 from collections.abc import Callable
-from typing import TypeVar
 
 from infocons_dist.errors import InputError
 from infocons_dist.stopping import Unfinished, check_signals, seconds_since_signal
 
 log = logging.getLogger(__name__)
 
-Result = TypeVar("Result")
 
 OUTAGE_SECONDS = 900.0
 SECONDS_AFTER_SIGNAL = 10.0  # for the last commit; a launcher kills soon after
@@ -34,7 +32,7 @@ _have_answered: set[str] = set()
 _next_notice: dict[str, float] = {}
 
 
-def patiently(action: Callable[[], Result], bucket: str | None, seconds: float | None = None) -> Result:
+def patiently[Result](action: Callable[[], Result], bucket: str | None, seconds: float | None = None) -> Result:
     """What `action` returns, tried again and again while the store is out of service. It must be safe to repeat.
 
     `bucket` is None for a local disk. After `seconds`, by default `OUTAGE_SECONDS`, it raises `Unfinished`.

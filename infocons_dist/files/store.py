@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from infocons_dist.files.locations import Location, bucket_of, is_remote, locate, named_errors, read_whole
-from infocons_dist.files.outages import Result, patiently
+from infocons_dist.files.outages import patiently
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -31,7 +31,7 @@ class Store:
         self.is_local = not is_remote(location)
         self._drafts = uuid.uuid4()
 
-    def patiently(self, action: Callable[..., Result], *arguments: Any, seconds: float | None = None) -> Result:
+    def patiently[Result](self, action: Callable[..., Result], *arguments: Any, seconds: float | None = None) -> Result:
         """`action(*arguments)`, tried again while the store is out of service."""
         return patiently(partial(action, *arguments), bucket_of(self.location), seconds)
 

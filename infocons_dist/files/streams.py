@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from infocons_dist.files.locations import bucket_of, is_remote, locate, named_errors, store_faults_as_unfinished
-from infocons_dist.files.outages import Result, patiently
+from infocons_dist.files.outages import patiently
 
 
 class RemoteFile(io.RawIOBase):
@@ -47,7 +47,7 @@ class RemoteFile(io.RawIOBase):
         store, path = locate(self._uri)
         return store.open_input_file(path)
 
-    def _ask(self, request: Callable[[], Result]) -> Result:
+    def _ask[Result](self, request: Callable[[], Result]) -> Result:
         def attempt() -> Result:
             with named_errors(self._uri):
                 return request()

@@ -2,16 +2,13 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from itertools import groupby
-from typing import Any, Protocol, TypeVar
-
-Answer = TypeVar("Answer")
-Answer_co = TypeVar("Answer_co", covariant=True)
+from typing import Any, Protocol
 
 # Takes a stage's name and its tasks. Returns `problem.run(task)` for each, in their order, wherever they were run.
 RunStage = Callable[[str, Sequence[Any]], Sequence[Any]]
 
 
-class Problem(Protocol[Answer_co]):
+class Problem[Answer](Protocol):
     """The search for the maxima of a likelihood.
 
     The first stage's tasks are the cells. They partition the starting hypotheses into parts of similar cost, and each
@@ -22,7 +19,7 @@ class Problem(Protocol[Answer_co]):
     name it in an attribute `locality`, and stand together in their stage. Few workers then get any one locality.
     """
 
-    def search(self, run_stage: RunStage) -> Sequence[Answer_co]:
+    def search(self, run_stage: RunStage) -> Sequence[Answer]:
         """The distinct maxima that pass the threshold, best first.
 
         It runs on the driver. The tasks of a stage follow from the problem and the earlier results alone.

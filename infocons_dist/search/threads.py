@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from infocons_dist.search.problem import Answer, Problem, localities_of
+from infocons_dist.search.problem import Problem, localities_of
 
 
 def thread_count() -> int:
@@ -17,8 +17,7 @@ def thread_count() -> int:
     wanted = os.environ.get("OMP_NUM_THREADS", "")
     if wanted.isdigit() and int(wanted) > 0:
         return int(wanted)
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return math.ceil(min(cores, cpu_quota()))
+    return math.ceil(min(os.process_cpu_count() or 1, cpu_quota()))
 
 
 @cache
@@ -43,7 +42,7 @@ def _text(path: Path) -> str:
         return ""
 
 
-def solve_here(problem: Problem[Answer], threads: int | None = None) -> list[Answer]:
+def solve_here[Answer](problem: Problem[Answer], threads: int | None = None) -> list[Answer]:
     """The problem's answers, found in this process on so many threads; by default on `thread_count()`."""
     threads = threads or thread_count()
     if threads == 1:

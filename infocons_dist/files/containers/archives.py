@@ -7,6 +7,7 @@ import lzma
 import tarfile
 import zipfile
 from collections.abc import Iterator
+from compression import zstd
 from contextlib import suppress
 from functools import cached_property
 from typing import Any
@@ -25,9 +26,12 @@ log = logging.getLogger(__name__)
 
 _LARGEST_MEMBER = 16 * LARGEST_IMAGE  # bytes: four channels of floats
 _LARGEST_CARRIED = 256 << 20
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b": gzip, b"BZh91AY": bz2, b"\xfd7zXZ\0": lzma} | {
-    b"BZh%d1AY" % level: bz2 for level in range(1, 9)
-}
+_DECOMPRESSORS: dict[bytes, Any] = {
+    b"\x1f\x8b": gzip,
+    b"BZh91AY": bz2,
+    b"\xfd7zXZ\0": lzma,
+    b"\x28\xb5\x2f\xfd": zstd,
+} | {b"BZh%d1AY" % level: bz2 for level in range(1, 9)}
 
 
 class _Names:
@@ -122,7 +126,7 @@ class TarReader(Reader):
                     place = header.offset_data, header.size, header.sparse
                     yield Member(name, place, self.read(place) if header.size <= carried else None)
                     last = name
-        except (EOFError, tarfile.ReadError):
+        except EOFError, tarfile.ReadError:
             raise InputError(f"it is cut off after {last}") from None
         if links:
             log.warning("%s: passed over links: %d, such as %s", self._path, len(links), links[0])
@@ -135,7 +139,7 @@ class TarReader(Reader):
             tar.fileobj.seek(offset := tar.offset)
             try:
                 header = tarfile.TarInfo.fromtarfile(tar)
-            except (tarfile.EmptyHeaderError, tarfile.TruncatedHeaderError):  # type: ignore[attr-defined]
+            except tarfile.EmptyHeaderError, tarfile.TruncatedHeaderError:  # type: ignore[attr-defined]
                 break
             except tarfile.HeaderError as error:
                 is_end = isinstance(error, tarfile.EOFHeaderError)  # type: ignore[attr-defined]

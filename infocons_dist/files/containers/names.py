@@ -12,7 +12,7 @@ SUFFIXES_OF = {
         *(".mts", ".m2ts", ".ts", ".h264", ".h265", ".hevc", ".y4m"),
     ),
     "zip": (".zip",),
-    "tar": (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz"),
+    "tar": (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz", ".tar.zst"),
     "parquet": (".parquet",),
     "tiff": (".tif", ".tiff"),  # only its content says whether it is a stack
 }
