@@ -1,6 +1,8 @@
 """The array types that all packages share, and the little algebra on them that more than one needs."""
 
+import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,3 +40,9 @@ def grouped(keys: Indices, rows: Indices) -> list[tuple[int, Indices]]:
     """Each value that `keys` has at the `rows`, from the least, with those rows in their order."""
     rows = rows[np.argsort(keys[rows], kind="stable")]
     return [(int(keys[own[0]]), own) for own in np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1) if len(own)]
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: type[np.float32 | np.int32]) -> NDArray[Any]:
+    """An array that starts on a cache line. A vector that straddles two is loaded and stored at half the speed."""
+    memory = np.empty(math.prod(shape) + 16, dtype)
+    return memory[-memory.ctypes.data % 64 // 4 :][: len(memory) - 16].reshape(shape)

@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept when Numba can write neither beside the sources nor in the user's cache folder."""
+"""Where compiled kernels are kept, and how they are loaded."""
 
 import os
 import stat
@@ -11,19 +11,22 @@ from typing import Any
 from numba.core import caching, config
 
 
-def can_cache(function: Callable[..., Any]) -> bool:
-    """Whether Numba has a folder for the function's machine code. If it has none, it is given a temporary one."""
-    if not _has_folder(function) and (folder := _own_temporary_folder()):
+class KernelCache(caching.FunctionCache):  # type: ignore[misc]
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """The cached kernel, or None. Numba would first import all that compiling needs, which takes half a second."""
+        with self._guard_against_spurious_io_errors():
+            return self._load_overload(signature, context)
+
+
+def cache_for(function: Callable[..., Any]) -> KernelCache | None:
+    """The function's cache: beside its source, in the user's cache folder, or else in a temporary folder."""
+    with suppress(RuntimeError):
+        return KernelCache(function)
+    if folder := _own_temporary_folder():
         config.CACHE_DIR = str(folder)
-    return _has_folder(function)
-
-
-def _has_folder(function: Callable[..., Any]) -> bool:
-    try:
-        caching.FunctionCache(function)
-    except RuntimeError:
-        return False
-    return True
+        with suppress(RuntimeError):
+            return KernelCache(function)
+    return None
 
 
 def _own_temporary_folder() -> Path | None:

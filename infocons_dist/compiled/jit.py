@@ -6,18 +6,16 @@ import re
 from collections.abc import Callable
 from functools import cache
 from pathlib import Path
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
 from numba import types
 from numba.core import event
 
-from infocons_dist.compiled.cache import can_cache
+from infocons_dist.compiled.cache import cache_for
+from infocons_dist.compiled.helper_compiler import HelperCompiler
 from infocons_dist.compiled.simd_float import LANES
-
-Function = TypeVar("Function", bound=Callable[..., Any])
-Arguments = TypeVar("Arguments", bound=tuple[Any, ...])
 
 _PACKAGE = Path(__file__).parents[1]
 _IMPORT = re.compile(r"^from infocons_dist\.([\w.]+) import", re.MULTILINE)
@@ -56,20 +54,25 @@ def _fingerprint(module: Path) -> str:
     return hashlib.sha256(sources + bytes([LANES])).hexdigest()[:12]
 
 
-def kernel(*arguments: Any) -> Callable[[Function], Function]:
+def kernel[Function: Callable[..., Any]](*arguments: Any) -> Callable[[Function], Function]:
     """A decorator that compiles a function for Python to call, with these argument types."""
 
     def compile_now(function: Function) -> Function:
         function.__qualname__ += f"_{_fingerprint(Path(function.__code__.co_filename))}"
+        dispatcher = numba.njit(**_OPTIONS)(function)
+        if kept := cache_for(function):
+            dispatcher._cache = kept
         with event.install_listener("numba:compile", _Announcer()):
-            return cast(Function, numba.njit(arguments, cache=can_cache(function), **_OPTIONS)(function))
+            dispatcher.compile(arguments)
+        dispatcher.disable_compile()
+        return cast(Function, dispatcher)
 
     return compile_now
 
 
-def kernel_helper(function: Function) -> Function:
+def kernel_helper[Function: Callable[..., Any]](function: Function) -> Function:
     """The function, compiled for kernels alone to call. Python cannot call it, so a test wraps it in a kernel."""
-    return cast(Function, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(no_cpython_wrapper=True, pipeline_class=HelperCompiler, **_OPTIONS)(function))
 
 
 def reads(dtype: Any, dimensions: int = 1) -> Any:
@@ -82,7 +85,7 @@ def writes(dtype: Any, dimensions: int = 1) -> Any:
     return types.Array(numba.from_dtype(np.dtype(dtype)), dimensions, "C")
 
 
-def frozen(arguments: Arguments) -> Arguments:
+def frozen[Arguments: tuple[Any, ...]](arguments: Arguments) -> Arguments:
     """The same tuple, with its arrays made read-only: kernels are compiled for those, and unpickling undoes it."""
     for argument in arguments:
         if isinstance(argument, np.ndarray):

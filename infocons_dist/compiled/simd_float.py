@@ -10,14 +10,14 @@ choose the other one, to test it.
 import operator
 import os
 from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from typing import Any, cast
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils, codegen, config
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
-Lanes: TypeAlias = Any
+type Lanes = Any
 
 MAX_LANES = 32  # arrays are padded to this, so that prepared data suit every processor
 _NATIVE_LANES = MAX_LANES if "+avx512f" in (config.CPU_FEATURES or codegen.get_host_cpu_features()) else 16
@@ -101,9 +101,15 @@ def _define_operator(name: str, instruction: str) -> None:
 
     Where LLVM may fuse operations, a fresh kernel and its cached copy differ in the last bit.
     """
-    compute = _binary(lambda builder, a, b: getattr(builder, instruction)(a, b))
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        pairs = zip(values, signature.args, strict=True)
+        return getattr(builder, instruction)(*(_widened(context, builder, *pair) for pair in pairs))
+
     for function in (getattr(operator, name), getattr(operator, f"i{name}")):
-        overload(function)(lambda a, b: (lambda a, b: compute(a, b)) if FLOAT_VECTOR in (a, b) else None)
+        type_callable(function)(lambda _: lambda a, b: FLOAT_VECTOR if FLOAT_VECTOR in (a, b) else None)
+        for kinds in ((Vector, Vector), (Vector, types.Number), (types.Number, Vector)):
+            lower_builtin(function, *kinds)(generate)
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():

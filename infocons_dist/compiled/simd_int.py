@@ -4,7 +4,7 @@ Processors multiply and add pairs twice as fast as floats, and the result is the
 """
 
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from typing import Any
 
 from llvmlite import ir
 from numba import types
@@ -21,7 +21,7 @@ from infocons_dist.compiled.simd_float import (
     typed_intrinsic,
 )
 
-Words: TypeAlias = Any
+type Words = Any
 
 _WORDS, _HALVES = ir.VectorType(INT, LANES), ir.VectorType(ir.IntType(16), 2 * LANES)
 _WORD_VECTOR = Vector(_WORDS)

@@ -4,7 +4,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import fft
 
 from infocons_dist.arrays import Doubles, Floats, Indices, Ints
 from infocons_dist.imaging.kernels.correlate import ROWS_PER_PASS, SHIFT, Filters
@@ -12,6 +11,7 @@ from infocons_dist.imaging.kernels.correlate import ROWS_PER_PASS, SHIFT, Filter
 KEPT_ENERGY = 0.8  # the share of the fields' energy that the low-rank basis keeps
 LOST_TAPS = 0.08  # the share of the fields' energy that the weakest taps may take with them
 WHITENING = 0.5
+_CHUNK = 24  # fields, which then stay in the processor's cache
 
 
 class Packed(NamedTuple):
@@ -26,7 +26,8 @@ def filters_of(fields: Floats, weights: Floats, max_correlation: float, half_tur
     A field that correlates with a kept one by more than `max_correlation` is left out. With `half_turns` each filter
     also stands for itself turned by 180 degrees, and with `negatives` for its negative.
     """
-    replicas = whitened(fields, weights)
+    chunks = (slice(at, at + _CHUNK) for at in range(0, len(fields), _CHUNK))
+    replicas = np.concatenate([whitened(fields[chunk], weights[chunk]) for chunk in chunks])
     taps = _taps(replicas)
     even, odd = _even_and_odd(replicas, taps)
     length = np.sqrt((np.square(even) + np.square(odd)).sum(axis=1, keepdims=True)) + np.float32(1e-12)
@@ -52,12 +53,20 @@ def whitened(fields: Floats, weights: Floats) -> Floats:
 
     A long edge or a regular pattern is such a peak. Clutter is full of both, so they must not outweigh the rest.
     """
+    # The fields are small and many, so products with the Fourier matrices are several times faster than an FFT.
     height, width = fields.shape[-2:]
-    size, roots = (fft.next_fast_len(height), fft.next_fast_len(width, real=True)), np.sqrt(weights)[:, None]
-    spectra = fft.rfft2(fields * roots, size)
+    down, across, roots = _fourier(height, height), _fourier(width, width // 2 + 1), np.sqrt(weights)[:, None]
+    rows = ((fields * roots).reshape(-1, width) @ across.view("f4")).view("c8")
+    spectra = down @ rows.reshape(*fields.shape[:-1], -1)
     power = (spectra.real**2 + spectra.imag**2).sum(axis=1, keepdims=True)
-    spectra /= np.sqrt(1 + WHITENING * power / (power.mean(axis=(2, 3), keepdims=True) + 1e-20))
-    return np.asarray(fft.irfft2(spectra, size)[..., :height, :width] * roots)
+    spectra *= 1 / np.sqrt(1 + WHITENING * power / (power.mean(axis=(2, 3), keepdims=True) + 1e-20))
+    repeats = np.where(2 * np.arange(width // 2 + 1) % width, 2, 1).astype("f4")  # the other half is the conjugate
+    back = (across * repeats / (height * width)).view("f4").T
+    return np.asarray(((down.conj() @ spectra).view("f4").reshape(-1, len(back)) @ back).reshape(fields.shape) * roots)
+
+
+def _fourier(samples: int, frequencies: int) -> NDArray[np.complex64]:
+    return np.asarray(np.exp(np.outer(range(samples), range(frequencies)) * (-2j * np.pi / samples)), np.complex64)
 
 
 def _taps(replicas: Floats) -> Indices:

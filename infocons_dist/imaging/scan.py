@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from infocons_dist.arrays import Doubles, Indices, Ints
+from infocons_dist.arrays import Doubles, Indices, Ints, aligned_empty
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.compiled.simd_float import MAX_LANES
 from infocons_dist.imaging.kernels.correlate import SHIFT, TAGS, Filters, scan
@@ -40,10 +40,10 @@ def scan_window(scene: Octaves, filters: Filters, window: Window, floors: Double
     channels, margin = filters.channels, int(np.abs(filters.taps[:, 1:]).max()) + 3
     grid = grid_of(width + 2 * margin, height + 2 * margin)
     work = new_work(grid, PLANES + 2 * channels)
-    field = np.empty((channels, work.shape[1]), np.int32)
+    field = aligned_empty((channels, work.shape[1]), np.int32)
     affine = np.array([[stride, 0, (left + width / 2) * stride - 0.5], [0, stride, (top + height / 2) * stride - 0.5]])
     scene_field(scene, affine, FIELD_PARAMS._replace(channels=channels), grid, work[:PLANES], work[PLANES:], field)
-    lanes = np.empty((4, (len(filters.taps) + 4) * MAX_LANES), np.int32)
+    lanes = aligned_empty((4, (len(filters.taps) + 4) * MAX_LANES), np.int32)
     peaks, best = np.empty(GROUPS * (width + 1) * (height + 1) // 4 + 1, np.int64), work[:GROUPS].view(np.int32)
     floors = np.maximum(floors * (UNIT << SHIFT), 1)
     peaks = peaks[: scan(frozen(filters), grid, margin, int(floors.min()), field, lanes, best, peaks)]

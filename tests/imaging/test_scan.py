@@ -6,7 +6,7 @@ from scipy import ndimage
 
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.compiled.simd_float import MAX_LANES
-from infocons_dist.imaging.filter_bank import filters_of, whitened
+from infocons_dist.imaging.filter_bank import WHITENING, filters_of, whitened
 from infocons_dist.imaging.kernels.correlate import SHIFT, TAGS, scan
 from infocons_dist.imaging.kernels.sample import as_image, new_work
 from tests.imaging.images import GRID, IMAGES, each_image, field_of
@@ -73,8 +73,17 @@ def test_the_banks_response_follows_true_correlation(name):
     replicas = whitened(*padded(replicas))
     best, inner = scanned(filters, field)[0], (slice(MARGIN, -MARGIN),) * 2
     for found, shown in zip(best, (replicas, -replicas[..., ::-1, ::-1]), strict=True):  # a turn negates a gradient
-        true = np.max([sum(map(ndimage.correlate, planes, replica)) for replica in shown], axis=0)
+        true = np.max([sum(map(ndimage.correlate, planes, replica, strict=True)) for replica in shown], axis=0)
         assert np.corrcoef(found[inner].ravel(), true[inner].ravel())[0, 1] > 0.83
     assert [kept[best[0][centre] % TAGS // 2] for centre in CENTRES] == list(range(len(CENTRES)))
     lengths = [np.linalg.norm(planes[:, y - RADIUS : y + RADIUS + 1, x - RADIUS : x + RADIUS + 1]) for y, x in CENTRES]
     assert [best[0][centre] >> SHIFT for centre in CENTRES] == pytest.approx(ideal * lengths, rel=0.03)
+
+
+@pytest.mark.parametrize("shape", [(7, 10), (12, 9)])
+def test_whitening_equals_its_formula(shape):
+    fields = np.random.default_rng(0).normal(size=(3, 2, *shape)).cumsum(axis=3).astype(np.float32)
+    spectra = np.fft.rfft2(fields)
+    power = (np.abs(spectra) ** 2).sum(axis=1, keepdims=True)
+    expected = np.fft.irfft2(spectra / np.sqrt(1 + WHITENING * power / power.mean(axis=(2, 3), keepdims=True)), shape)
+    assert whitened(fields, np.ones((3, *shape), np.float32)) == pytest.approx(expected, abs=1e-4)

@@ -14,7 +14,7 @@ import numpy as np
 from numba import types
 from numpy.typing import NDArray
 
-from infocons_dist.arrays import Floats
+from infocons_dist.arrays import Floats, aligned_empty
 from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
 from infocons_dist.compiled.simd_float import (
     LANES,
@@ -78,7 +78,7 @@ def grid_of(width: int, height: int) -> Grid:
 
 def new_work(grid: Grid, planes: int = PLANES) -> Floats:
     """A work array for `grid`, and for any whose width and end are no larger."""
-    return np.empty((planes, grid.end + grid.start + MAX_LANES), np.float32)
+    return aligned_empty((planes, grid.end + grid.start + MAX_LANES), np.float32)
 
 
 def as_image(plane: Floats, grid: Grid) -> Floats:
