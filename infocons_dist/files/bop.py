@@ -72,7 +72,7 @@ def camera_matrix(file: Location, image: int | None = None) -> Doubles:
     image = min(entries, default=0) if image is None else image
     try:
         return np.asarray_chkfinite(entries[image]["cam_K"], float).reshape(3, 3)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         raise InputError(f"{file}: it has no cam_K of nine numbers for image {image}") from None
 
 
@@ -102,7 +102,7 @@ def read_model(mesh: str) -> RigidShape:
     try:
         info = entries[int(name[2])]
         diameter, symmetries = float(info["diameter"]), _symmetries(info)
-    except (KeyError, TypeError, ValueError):
+    except KeyError, TypeError, ValueError:
         diameter = math.nan
     if not (diameter > 0 and np.isfinite(symmetries).all()):
         raise InputError(f"{file}: the diameter of object {int(name[2])} is missing, or its entry is not as in BOP")

@@ -42,7 +42,7 @@ def read_camera(path: Location) -> Description:
             return _description(parse_calibration(text))
         except InputError:
             raise
-        except (TypeError, ValueError, AttributeError, RecursionError):
+        except TypeError, ValueError, AttributeError, RecursionError:
             raise InputError("a camera's entries must be numbers, or rows of numbers of one length") from None
 
 

@@ -36,7 +36,7 @@ class Agenda:
         """None if only listing the containers can tell."""
         return None if self._containers else len(self.given) - len(self.done)
 
-    def spans(self) -> Generator[Sequence[SceneRef], None, None]:
+    def spans(self) -> Generator[Sequence[SceneRef]]:
         """The scenes to do, in order and a few at a time. A container is opened when its turn comes."""
         waiting = (one for name, one in self.given.items() if name not in self.done)
         for _, some in groupby(waiting, key=lambda one: one.name if isinstance(one, Container) else None):

@@ -175,7 +175,7 @@ def _is_plot(file: str) -> bool:
     try:
         with Image.open(file, formats=["PNG"]) as image:
             return "Matplotlib" in image.info.get("Software", "") and round(image.info["dpi"][0]) == _PLOT_DPI
-    except (OSError, KeyError, ValueError, Image.DecompressionBombError):
+    except OSError, KeyError, ValueError, Image.DecompressionBombError:
         return False
 
 

@@ -25,7 +25,7 @@ def size_in(stamp: Stamp) -> int:
 def local_stamp(path: str) -> Stamp | None:
     try:
         status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return None
     return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 

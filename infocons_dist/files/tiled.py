@@ -13,8 +13,14 @@ from typing import Any, BinaryIO, NamedTuple, Self
 from numpy.typing import NDArray
 
 from infocons_dist.errors import InputError, naming
-from infocons_dist.files import decoding
-from infocons_dist.files.decoding import check_size, decode_image, decoding_errors
+from infocons_dist.files.decoding import (
+    TIFF_SIGNATURES,
+    check_single,
+    check_size,
+    decode_image,
+    decoding_errors,
+    names_other_format,
+)
 from infocons_dist.files.locations import is_remote, name_of, read_scene_file
 from infocons_dist.files.raster import Raster, Slices
 from infocons_dist.files.stamps import Stamp, local_stamp, size_in, stamp_of
@@ -60,18 +66,18 @@ class TiledImage(Raster):
         return len(self._file) if isinstance(self._file, bytes) else 0
 
     def __getitem__(self, box: Slices) -> NDArray[Any]:
-        from infocons_dist.files.formats import tiff
+        from infocons_dist.files.formats import tiff, tiff_tiles
 
         rows, columns = (range(*span.indices(side)) for span, side in zip(box, self.shape, strict=True))
         with naming(self._name):
             check_size(len(columns), len(rows))
         with self._reading() as (_, page, mask):
-            stored = [tiff.tiles_in(one, rows, columns) for one in (page, mask) if one is not None]
+            stored = [tiff_tiles.tiles_in(one, rows, columns) for one in (page, mask) if one is not None]
         with naming(self._name), decoding_errors():  # other threads may read meanwhile
-            pixels = tiff.picture_of(page, tiff.bands_of(page, stored[0], rows, columns))
+            pixels = tiff.picture_of(page, tiff_tiles.bands_of(page, stored[0], rows, columns))
             if mask is None:
                 return pixels
-            return tiff.with_mask(pixels, tiff.bands_of(mask, stored[1], rows, columns).any(axis=2))
+            return tiff.with_mask(pixels, tiff_tiles.bands_of(mask, stored[1], rows, columns).any(axis=2))
 
     def reduced(self, height: int, width: int) -> NDArray[Any]:
         """The colours at this size, from the smallest level of the file's pyramid that is large enough."""
@@ -122,7 +128,7 @@ class TiledImage(Raster):
 
 def picture_in(content: Any, name: str) -> NDArray[Any] | TiledImage:
     """The picture in a file's content: decoded, unless it is large and tiled."""
-    is_tiff = isinstance(content, bytes) and content.startswith(decoding.TIFF_SIGNATURES)
+    is_tiff = isinstance(content, bytes) and content.startswith(TIFF_SIGNATURES)
     return (is_tiff and _tiled_image(name, content, None, None)) or decode_image(content, name)
 
 
@@ -131,13 +137,13 @@ def tiled_file(name: str, path: str, patience: float | None = None) -> TiledImag
 
     Any other TIFF that is over the limit is refused.
     """
-    stamp = None if decoding.names_other_format(name_of(path)) else stamp_of(path, patience)
+    stamp = None if names_other_format(name_of(path)) else stamp_of(path, patience)
     return _tiled_image(name, path, stamp, patience) if stamp and size_in(stamp) > SMALL_FILE else None
 
 
 def _tiled_image(name: str, file: str | bytes, stamp: Stamp | None, patience: float | None) -> TiledImage | None:
     with _stream_of(file, patience) as stream, _named_faults(name, stream, patience):
-        if stream.read(4) not in decoding.TIFF_SIGNATURES:
+        if stream.read(4) not in TIFF_SIGNATURES:
             return None
         from infocons_dist.files.formats import tiff
 
@@ -146,7 +152,7 @@ def _tiled_image(name: str, file: str | bytes, stamp: Stamp | None, patience: fl
         if not tiff.is_read_by_tiles(page):
             check_size(page.imagewidth, page.imagelength)
             return None
-        decoding.check_single(tiff.count_pictures(opened, pages))
+        check_single(tiff.count_pictures(opened, pages))
         return TiledImage(name, file, stamp, page, tiff.mask_of(page, opened.pages[page.index + 1 :]))
 
 

@@ -10,6 +10,8 @@ from pathlib import Path
 import av
 import cv2
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import tifffile
 from PIL import Image
@@ -178,7 +180,9 @@ def test_a_playlist_opens_no_file_and_no_address():
             server.accept()
 
 
-@pytest.mark.parametrize(("name", "write"), [("a.zip", write_zip), ("a.tar", write_tar), ("a.tar.xz", write_tar)])
+@pytest.mark.parametrize(
+    ("name", "write"), [("a.zip", write_zip), ("a.tar", write_tar), ("a.tar.xz", write_tar), ("a.tar.zst", write_tar)]
+)
 def test_an_archives_clutter_and_odd_names(name, write):
     clutter = ["__MACOSX/._a.png", "__MACOSX/b.png", "._a.png", ".cache/a.png", "a.json", "a.cls", "a.png.found.jpg"]
     images = ["./a.png", "../up.png", "/root.png", "é #1.PNG", "a.png"]
@@ -197,7 +201,7 @@ def test_a_cut_at_any_place_is_reported_and_spoils_no_scene_before_it(kind):
         if not share and kind == "stack.tif":  # nothing shows that it was a stack
             continue
         whole = [pixels for pixels in swept(kind).values() if not isinstance(pixels, str)]
-        assert errors_in(kind) and all(map(np.array_equal, whole, PICTURES))
+        assert errors_in(kind) and all(map(np.array_equal, whole, PICTURES, strict=False))
         assert whole or not share or not kind.startswith(("shard", "stack"))
 
 
@@ -271,3 +275,9 @@ def test_files_without_images_leave_a_folder_what_it_was():
         scenes_in("finder.zip")
     Path("points.csv").touch()
     assert scenes_in(".", (IMAGES, CONTAINERS, FEATURES)) == ["points.csv"]
+
+
+def test_parquet_with_a_plain_binary_column(tmp_path):
+    Image.fromarray(pixels := np.arange(12, dtype=np.uint8).reshape(3, 4)).save(png := tmp_path / "a.png")
+    pq.write_table(pa.table({"path": ["dbfs:/gone.png"], "content": [png.read_bytes()]}), tmp_path / "rows.parquet")
+    assert np.array_equal(read_image(f"{tmp_path}/rows.parquet#0"), pixels)

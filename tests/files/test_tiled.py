@@ -4,6 +4,7 @@ import pickle
 import zipfile
 
 import cv2
+import imagecodecs
 import numpy as np
 import pytest
 import tifffile
@@ -180,3 +181,48 @@ def test_a_store_is_read_by_rows_of_tiles_through_an_outage(tmp_path, monkeypatc
         image[:1, :1], flaky.requests.clear(), flaky.fail("GET", 0.3)
         assert np.array_equal(image[600:1000, 300:1500], mosaic[600:1000, 300:1500])
         assert flaky.refused and len(flaky.requests) <= 4
+
+
+def tiles_of(pixels):
+    padded = np.pad(pixels, [(0, TILE[0]), (0, TILE[1])] + [(0, 0)] * (pixels.ndim - 2), "edge")
+    return [
+        padded[y : y + TILE[0], x : x + TILE[1]] for y in range(0, HEIGHT, TILE[0]) for x in range(0, WIDTH, TILE[1])
+    ]
+
+
+@pytest.mark.parametrize("is_large", [False, True])
+def test_codecs_that_need_more_than_their_tags_say(tmp_path, monkeypatch, is_large):
+    monkeypatch.setattr(tiff, "LARGEST_READ_WHOLE", 0 if is_large else COLOUR.size)
+
+    def read(segments, like, **options):
+        tifffile.imwrite(tmp_path / "a.tif", iter(segments), shape=like.shape, dtype=like.dtype, tile=TILE, **options)
+        return read_image(tmp_path / "a.tif").astype(float)
+
+    ycbcr = cv2.cvtColor(COLOUR, cv2.COLOR_RGB2YCrCb)[..., [0, 2, 1]]
+    for pixels, code, tags in [
+        (ycbcr, 33003, {"description": "Aperio Image Library v10", "metadata": None}),
+        (ycbcr, 33004, {"software": False}),
+        (COLOUR, 33003, {"software": "OME Bio-Formats"}),
+        (COLOUR, 33004, {"software": "OME Bio-Formats"}),
+    ]:
+        segments = [
+            imagecodecs.jpeg2k_encode(np.ascontiguousarray(tile), codecformat="j2k") for tile in tiles_of(pixels)
+        ]
+        assert np.abs(read(segments, COLOUR, compression=code, photometric="rgb", **tags) - COLOUR).max() <= 2
+
+    planes = np.moveaxis(COLOUR, 2, 0)
+    segments = [
+        imagecodecs.jpeg8_encode(np.ascontiguousarray(tile), 98) for plane in planes for tile in tiles_of(plane)
+    ]
+    assert np.abs(read(segments, planes, compression="jpeg", photometric="rgb", planarconfig=2) - COLOUR).mean() < 2
+
+    segments = [imagecodecs.lerc_encode(tile.astype("f4"), masks=tile > 90) for tile in tiles_of(GREY)]
+    heights = read(segments, GREY.astype("f4"), compression="lerc")
+    assert np.array_equal(heights, np.where(GREY > 90, GREY, np.nan), equal_nan=True)
+
+
+def test_a_smaller_page_of_another_shape_is_a_scene(tmp_path):
+    with tifffile.TiffWriter(tmp_path / "a.tif") as file:
+        for page in (GREY, GREY[:100, :100]):
+            file.write(page, tile=TILE, metadata=None)
+    assert [name[-2:] for name in FINDER.scenes_in(tmp_path / "a.tif")] == ["#0", "#1"]

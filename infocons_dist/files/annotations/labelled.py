@@ -41,7 +41,7 @@ def size_in(fields: Mapping[str, Any]) -> ImageSize | None:
     """The width and height among `fields`. Tools that do not know them leave them out, or write 0."""
     try:
         size = ImageSize(round(float(fields["width"])), round(float(fields["height"])))
-    except (KeyError, TypeError, ValueError, OverflowError):
+    except KeyError, TypeError, ValueError, OverflowError:
         return None
     return size if min(size) > 1 else None
 

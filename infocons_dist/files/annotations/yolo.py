@@ -32,7 +32,7 @@ def parse_classes(text: str, name: str) -> Classes:
         content = yaml.load(text, yaml.BaseLoader)  # keeps names such as "no" and "007" as they are
         names = dict(enumerate(content["names"])) if isinstance(content["names"], list) else content["names"]
         return Classes({int(number): label.strip() for number, label in names.items()}, "kpt_shape" in content)
-    except (yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError):
+    except yaml.YAMLError, KeyError, TypeError, ValueError, AttributeError:
         raise InputError(f"{name}: it must be valid YAML that lists the classes under names") from None
 
 

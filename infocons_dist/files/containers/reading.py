@@ -58,7 +58,7 @@ class _Open:
                 raise InputError(f"it is damaged: {cause}") from None
 
 
-def spans_in(path: str, wanted: Set[str] | None = None) -> Generator[Span, None, None]:
+def spans_in(path: str, wanted: Set[str] | None = None) -> Generator[Span]:
     """The container's members, or those that are `wanted`, in its own order.
 
     A fault of the container comes last, as a member with no name; or as each wanted member that was not found.

@@ -1,4 +1,4 @@
-"""Parquet files with a column of images as Hugging Face writes it: a struct of `bytes` and `path`."""
+"""Parquet files with a column of images as Hugging Face writes it: a struct of `bytes` and `path`. Or plain bytes."""
 
 import json
 from collections.abc import Iterator
@@ -32,7 +32,7 @@ class ParquetReader(Reader):
     def _column(self) -> str | None:
         """The column named image if that is one of images, and otherwise the first that is."""
         schema = self._file.schema_arrow
-        names = [field.name for field in schema if _is_image_type(field.type)]
+        names = [field.name for field in schema if _holds_images(field)]
         with suppress(LookupError, TypeError, ValueError):  # sound and video have the same struct
             features = json.loads(schema.metadata[b"huggingface"])["info"]["features"]
             names = [name for name in names if features[name]["_type"] == "Image"]
@@ -49,7 +49,8 @@ class ParquetReader(Reader):
                 yield [Member(str(first + row), (group, row)) for row in range(start, min(size, start + _LONGEST_SPAN))]
 
     def read(self, place: tuple[int, int]) -> bytes:
-        image = self._cell(*place) or {}
+        if isinstance(image := self._cell(*place) or {}, bytes):
+            return image
         if image.get("bytes") is not None:
             return bytes(image["bytes"])
         if not image.get("path"):
@@ -59,6 +60,8 @@ class ParquetReader(Reader):
     @property
     def names_other_files(self) -> bool:
         columns = (group.column(k) for group in self._groups for k in range(group.num_columns))
+        if self._column and not pa.types.is_struct(self._file.schema_arrow.field(self._column).type):
+            return False
         statistics = [one.statistics for one in columns if one.path_in_schema == f"{self._column}.bytes"]
         return not statistics or not all(one and one.has_null_count and not one.null_count for one in statistics)
 
@@ -76,5 +79,7 @@ class ParquetReader(Reader):
         return self._batch[row - self._first].as_py()
 
 
-def _is_image_type(kind: Any) -> bool:
+def _holds_images(column: Any) -> bool:
+    if (kind := column.type) in (pa.binary(), pa.large_binary()):
+        return column.name.lower() in ("image", "content")
     return bool(pa.types.is_struct(kind)) and {field.name for field in kind} in ({"bytes", "path"}, {"bytes"}, {"path"})

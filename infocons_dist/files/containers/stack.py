@@ -89,7 +89,7 @@ class StackReader(Reader):
                     raise ValueError("the pages form a circle")
                 seen.add(offset)
                 page, offset = self._page_at(offset, index)
-            except (ValueError, struct.error, OSError):
+            except ValueError, struct.error, OSError:
                 self._is_cut_off = True
                 return
             yield page

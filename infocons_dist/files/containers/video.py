@@ -80,7 +80,7 @@ class VideoReader(Reader):
         self._stream.seek(0)
         try:
             video = av.open(_Nameless(self._stream), "r", container_options=_OPTIONS, io_open=_refuse)
-        except (av.FFmpegError, EOFError):
+        except av.FFmpegError, EOFError:
             raise InputError("it is not a video that can be read, or is cut off before its index") from None
         return self._closing.enter_context(video)
 
@@ -180,7 +180,7 @@ class VideoReader(Reader):
                 own = next((group for group in reversed(groups) if group.key <= packet.pts), None)
                 if own and not packet.is_discard:  # no player shows the others
                     own.times.append(packet.pts)
-        except (InputError, av.FFmpegError):
+        except InputError, av.FFmpegError:
             yield from (group.places() for group in groups)
             raise
         yield from (group.places() for group in groups)

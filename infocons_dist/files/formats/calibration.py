@@ -85,7 +85,7 @@ def _through_opencv(text: str) -> Any:
     try:
         storage = cv2.FileStorage(_canonical(text) + "\n", cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY)
         return content(storage.root())
-    except (cv2.error, SystemError, SyntaxError):
+    except cv2.error, SystemError, SyntaxError:
         raise InputError(_NOT_A_CAMERA) from None
 
 

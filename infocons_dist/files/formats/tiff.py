@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable
-from itertools import product, takewhile
+from itertools import takewhile
 from typing import Any, BinaryIO
 
 import numpy as np
@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from tifffile import EXTRASAMPLE, PHOTOMETRIC
 
 from infocons_dist.errors import InputError
+from infocons_dist.files.formats.tiff_tiles import samples_of
 
 LARGEST_READ_WHOLE = 1 << 24  # pixels of a tiled page
-_WORTH_A_REQUEST = 1 << 16  # bytes between two tiles
 _GDAL_NODATA = 42113
 _SAME_PICTURE = 0.8  # the least correlation of a thumbnail with its picture
 
@@ -31,6 +31,8 @@ def page_at(file: Any, offset: int, index: Any) -> Any:
 
 def pages_of(file: Any) -> list[Any]:
     """The pages, the largest first, without those that are marked as a mask, a thumbnail or an overview."""
+    if not file.pages:  # the directory of pages often comes last
+        raise InputError("the image is damaged: it is cut off")
     pages = [page for page in file.pages if not (page.is_reduced or page.is_mask)] or [file.pages.first]
     if any(map(is_cut_off, pages)):
         raise InputError("the image is damaged: it is cut off")
@@ -58,6 +60,8 @@ def has_plain_samples(page: Any) -> bool:
         return True
     if page.photometric in (PHOTOMETRIC.CFA, PHOTOMETRIC.LINEAR_RAW):
         raise InputError("it holds a camera's raw data; develop it, and save it as TIFF or PNG")
+    if page.photometric in (PHOTOMETRIC.CIELAB, PHOTOMETRIC.ICCLAB, PHOTOMETRIC.ITULAB) and page.is_tiled:
+        raise InputError("its colours are in CIELAB; save it as RGB")
     is_plain = page.photometric in (PHOTOMETRIC.MINISWHITE, PHOTOMETRIC.MINISBLACK, PHOTOMETRIC.RGB)
     return bool(is_plain and np.min(page.bitspersample) >= 8 and page.compression != tifffile.COMPRESSION.OJPEG)
 
@@ -81,49 +85,18 @@ def levels_under(page: Any) -> list[Any]:
     return [
         level
         for level in page.pages or following
-        if _has_plain_tiles(level)
-        and not level.is_mask
-        and abs(level.imagelength - level.imagewidth * page.imagelength / page.imagewidth) <= 2
+        if _has_plain_tiles(level) and not level.is_mask and _has_shape_of(level, page)
     ]
+
+
+def _has_shape_of(small: Any, page: Any) -> bool:
+    """Whether it is the page at some scale, to within two of its own pixels."""
+    cross = small.imagelength * page.imagewidth - small.imagewidth * page.imagelength
+    return bool(abs(cross) <= 2 * max(page.imagewidth, page.imagelength))
 
 
 def _pages_after(page: Any) -> Iterable[Any]:
     return (page.parent.pages.get(index) for index in range(page.index + 1, len(page.parent.pages)))
-
-
-def tiles_in(page: Any, rows: range, columns: range) -> list[tuple[bytes, int]]:
-    """The bytes and the index of each stored tile or strip that a box touches. Neighbours are read in one request."""
-    height, width = (page.tilelength, page.tilewidth) if page.is_tiled else (page.rowsperstrip, page.imagewidth)
-    down, across = -(-page.imagelength // height), -(-page.imagewidth // width)
-    touched = product(
-        range(page.shaped[0]),  # planes
-        range(rows.start // height, -(-rows.stop // height)),
-        range(columns.start // width, -(-columns.stop // width)),
-    )
-    indices = [(plane * down + row) * across + column for plane, row, column in touched]
-    offsets, counts, file = page.dataoffsets, page.databytecounts, page.parent.filehandle
-    runs: list[list[int]] = []
-    for index in sorted((index for index in indices if offsets[index] and counts[index]), key=offsets.__getitem__):
-        if not runs or offsets[index] > offsets[runs[-1][-1]] + counts[runs[-1][-1]] + _WORTH_A_REQUEST:
-            runs.append([])
-        runs[-1].append(index)
-    tiles = []
-    for run in runs:
-        file.seek(start := offsets[run[0]])
-        data = file.read(max(offsets[index] + counts[index] for index in run) - start)
-        tiles += [(data[offsets[index] - start : offsets[index] - start + counts[index]], index) for index in run]
-    return tiles
-
-
-def bands_of(page: Any, tiles: Iterable[tuple[bytes, int]], rows: range, columns: range) -> NDArray[Any]:
-    """The samples (height, width, bands) in a box, from its `tiles_in`. A tile that is not stored has no data."""
-    samples = np.full((page.shaped[0], len(rows), len(columns), page.shaped[-1]), page.nodata, page.dtype)
-    for data, index in tiles:
-        tile, (plane, _, top, left, _), _ = page.decode(data, index, jpegtables=page.jpegtables)
-        top, left = top - rows.start, left - columns.start
-        inside = tile[0, max(-top, 0) : len(rows) - top, max(-left, 0) : len(columns) - left]
-        samples[plane, max(top, 0) :, max(left, 0) :][: inside.shape[0], : inside.shape[1]] = inside
-    return _interleaved(samples)
 
 
 def mask_of(page: Any, following: Iterable[Any]) -> Any:
@@ -145,7 +118,7 @@ def with_mask(pixels: NDArray[Any], mask: NDArray[Any]) -> NDArray[Any]:
 def mask_in(page: Any) -> NDArray[Any]:
     if is_cut_off(page):
         raise InputError("the image is damaged: its mask is cut off")
-    return np.asarray(_bands(page).any(axis=2))
+    return np.asarray(samples_of(page).any(axis=2))
 
 
 def is_cut_off(page: Any) -> bool:
@@ -154,7 +127,7 @@ def is_cut_off(page: Any) -> bool:
 
 def picture_in(page: Any) -> NDArray[Any]:
     """The colour and alpha of a page with plain samples."""
-    return picture_of(page, _bands(page))
+    return picture_of(page, samples_of(page))
 
 
 def picture_of(page: Any, bands: NDArray[Any]) -> NDArray[Any]:
@@ -191,16 +164,6 @@ def _through_palette(page: Any, bands: NDArray[Any]) -> NDArray[Any]:
     return np.dstack([colour, np.where(missing, 0, alpha).astype(np.uint8)])
 
 
-def _bands(page: Any) -> NDArray[Any]:
-    return _interleaved(page.asarray(squeeze=False, maxworkers=1)[:, 0])
-
-
-def _interleaved(samples: NDArray[Any]) -> NDArray[Any]:
-    """The samples (planes, height, width, bands in a plane) as (height, width, bands)."""
-    bands = np.moveaxis(samples, 0, -1).reshape(*samples.shape[1:3], -1)
-    return np.asarray(bands, np.float32 if bands.dtype == np.float16 else None)
-
-
 def _is_missing(page: Any, colour: NDArray[Any]) -> NDArray[np.bool_]:
     """A mask (h, w, 1) of the pixels that have GDAL's value for no data in every band."""
     try:
@@ -228,8 +191,8 @@ def _is_thumbnail(page: Any, main: Any) -> bool:
 
     if not may_be_thumbnail(page, main):
         return False
-    if is_read_by_tiles(main):  # too large to compare; the smaller pages of such a file are its pyramid and its labels
-        return True
-    small, large = (_bands(one)[..., :3].mean(axis=2, dtype=np.float32) for one in (page, main))
+    if is_read_by_tiles(main):  # too large to compare
+        return _has_shape_of(page, main)
+    small, large = (samples_of(one)[..., :3].mean(axis=2, dtype=np.float32) for one in (page, main))
     shrunk = cv2.resize(large, small.shape[::-1], interpolation=cv2.INTER_AREA)
     return bool(np.corrcoef(small.ravel(), shrunk.ravel())[0, 1] > _SAME_PICTURE)
