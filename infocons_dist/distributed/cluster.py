@@ -4,8 +4,9 @@ import threading
 import weakref
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from functools import partial
-from typing import TYPE_CHECKING, Any, Self, TypeVar
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -33,8 +34,6 @@ if TYPE_CHECKING:
     from infocons_dist.distributed.runtime.coordinator import Coordinator
     from infocons_dist.search.likelihood.function import LogLikelihood, Maxima, Maximum, ParameterBounds
 
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 # A process has one connection to Ray, and a second pool would wait for ever for the CPUs of the first.
 _RAY_IN_USE = threading.Lock()
@@ -145,12 +144,15 @@ class Cluster:
 
         def solve() -> list["Maximum"]:
             if self.coordinator:
-                return self.coordinator.solve(problem, _job_of(problem.run, is_repeatable=True))
+                job = replace(_job_of(problem.run, is_repeatable=True), may_be_slow=True)  # a copy would overspend
+                return self.coordinator.solve(problem, job)
             return solve_here(problem, threads=1)  # a user's function need not be safe for threads
 
         return maximize(problem, solve, out, progress)
 
-    def map(self, function: Callable[[Item], Result], items: Iterable[Item], repeatable: bool = False) -> list[Result]:
+    def map[Item, Result](
+        self, function: Callable[[Item], Result], items: Iterable[Item], repeatable: bool = False
+    ) -> list[Result]:
         """`[function(item) for item in items]`, for independent work such as learning one class each.
 
         No item is started twice, so a worker's death raises `InputError`. If `repeatable`, the items of a dead or

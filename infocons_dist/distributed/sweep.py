@@ -123,7 +123,7 @@ def outcome_of(
     try:
         scene = scene.loaded(patience)
         matches = find(query_for(scene, query), content := scene.open(), widths)
-    except (ClusterError, Unfinished):
+    except ClusterError, Unfinished:
         raise
     except Exception as error:
         cause = cause_of(error)

@@ -45,7 +45,7 @@ def _checked(example: Any, number: int, labels: Collection[str]) -> BoxExample:
         return scene, [(_checked_label(str(label), labels), checked_box(box)) for label, box in objects]
     except InputError as error:
         raise InputError(f"{name}: {error}") from None
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name}: {_FORM}") from None
 
 

@@ -274,6 +274,18 @@ def test_map_runs_a_slow_item_once(actors, tmp_path):
     assert sorted((tmp_path / "runs").read_text().split()) == ["0", "3.5"]
 
 
+def test_maximize_repeats_no_slow_task(actors, tmp_path):
+    def log_likelihood(x):
+        with (tmp_path / "runs").open("a") as runs:
+            is_first = not runs.tell()
+            print(x, file=runs)
+        time.sleep(3.5 * is_first)
+        return -(x[0] ** 2)
+
+    maxima = actors.maximize(log_likelihood, [(-1, 2)], budget=200, progress=False)
+    assert len((tmp_path / "runs").read_text().splitlines()) == maxima.evaluations
+
+
 def test_map_repeats_a_dead_workers_item_only_if_told(actors, tmp_path):
     def die_once(name):
         with (tmp_path / name).open("a") as runs:

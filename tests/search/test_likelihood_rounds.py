@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import infocons_dist as ic
 from infocons_dist.errors import InputError
 from infocons_dist.search.likelihood.climb import climb
 from infocons_dist.search.likelihood.function import Function, Meter
@@ -115,3 +116,16 @@ def test_a_moderate_budget_is_not_used_up_on_one_peak():
 def test_a_wrong_budget_is_named(budget):
     with pytest.raises(InputError, match="budget must be a whole number of at least 10"):
         LikelihoodProblem(sum, [(0, 1)], 64, budget)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_period_among_a_thousand_aliases_is_found(seed):
+    rng = np.random.default_rng(seed)
+    times = rng.uniform(0, 200, 60)
+    seen = np.sin(2 * np.pi * times / 0.83 + 2) + rng.normal(0, 0.3, 60)
+
+    def log_likelihood(x):
+        return -np.square(seen - x[1] * np.sin(2 * np.pi * times / x[0] + x[2])).sum() / 0.18
+
+    maxima = ic.Cluster(0).maximize(log_likelihood, [(0.2, 40), (0, 3), (0, 2 * np.pi)], progress=False)
+    assert maxima[0].x[0] == pytest.approx(0.83, abs=1e-3)

@@ -306,7 +306,7 @@ class Coordinator:
             log.warning("replacing a silent worker (%s), which holds no unfinished work", worker.place)
             self._pool.kill_actor(worker)
             return
-        if not self._may_repeat:
+        if not self._may_repeat or (self._job and self._job.value.may_be_slow):
             return
         # If a second worker is late too, the item is probably slow, so each further try waits ten times as long.
         copies = min(queue.copies(index) for queue, index in held)

@@ -49,13 +49,15 @@ class Job:
     """Each worker calls `prepare(model, *arguments)` once, and what that returns on each of its items.
 
     The model is sent once for all the jobs in a row that share it, so it must not change. Only if the job
-    `is_repeatable` may an item be started a second time, when its worker is silent or has died.
+    `is_repeatable` may an item be started a second time, when its worker is silent or has died. If it
+    `may_be_slow`, a silent worker is waited for all the same.
     """
 
     prepare: Callable[..., Callable[[Any], Any]]
     model: Any = None
     arguments: tuple[Any, ...] = ()
     is_repeatable: bool = True
+    may_be_slow: bool = False
 
     def start(self) -> Callable[[Any], Any]:
         return self.prepare(self.model, *self.arguments)

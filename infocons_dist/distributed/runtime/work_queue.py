@@ -144,7 +144,8 @@ class WorkQueue:
 
     def _batch_size(self, workers: int) -> int:
         """The next batch's size: large while much is left, then smaller, so that the workers finish together."""
-        share = math.ceil(self.waiting / (2 * workers))
+        is_search = self._spans[-1].locality is not None  # its tasks differ in cost, and the next stage waits for all
+        share = math.ceil(self.waiting / ((8 if is_search else 2) * workers))
         if not self._recent:
             return min(math.ceil(share / 2), self._first_batch)
         rate = self._rate

@@ -44,7 +44,7 @@ class IndependentProcesses:
             for pipe in self._pipes[:count]:
                 pipe.send(action)
             results = [pipe.recv() for pipe in self._pipes[:count]]
-        except (EOFError, ConnectionError):
+        except EOFError, ConnectionError:
             raise InputError(f"one of {count} independent processes died (a crash, or too little memory)") from None
         seconds = time.perf_counter() - began
         for result in results:

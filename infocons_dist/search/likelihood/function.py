@@ -97,7 +97,7 @@ def _read_bounds(bounds: ParameterBounds) -> tuple[tuple[str, ...], Doubles, Dou
     try:
         pairs = bounds.values() if isinstance(bounds, Mapping) else bounds
         low, high = np.array([(float(lowest), float(highest)) for lowest, highest in pairs]).T
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("bounds must hold one (low, high) pair for each parameter") from None
     names = tuple(map(str, bounds)) if isinstance(bounds, Mapping) else tuple(f"x{axis}" for axis in range(len(low)))
     for name, lowest, highest in zip(names, low.tolist(), high.tolist(), strict=True):

@@ -1,19 +1,20 @@
 """Ways from known peaks to other hills. Each gives a place to climb from."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy.optimize import dual_annealing
 from scipy.spatial.distance import cdist
 
-from infocons_dist.arrays import Doubles
+from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.search.likelihood.function import Meter
 from infocons_dist.search.likelihood.peaks import Peak, high_ranks, places_of
 
 _NEARBY = 24  # points of a scan that lie ever closer to its start
 _HILLS = 3
 _ZOOMS = 4
+_COARSE, _WINDOW, _TURNS = 96, 9, 3  # a line is rough where its values turn so often within so many points
 SCAN_EXTRA = _NEARBY + 2 + 2 * _HILLS * _ZOOMS
 
 
@@ -32,21 +33,46 @@ def scan_axes(meter: Meter, peak: Peak, points: int, rng: np.random.Generator) -
     return peak
 
 
-def _best_on_line(meter: Meter, place: Doubles, axis: int, values: Doubles) -> Peak:
-    """The best place along the axis, after the gaps beside the highest hills have been halved a few times."""
+def resolve_axes(meter: Meter, peak: Peak, points: int, rng: np.random.Generator) -> Iterator[Peak]:
+    """The best place along each rough axis through the peak, which share about so many points.
 
-    def moved(values: Doubles) -> Doubles:
-        return np.where(np.arange(meter.size) == axis, values[:, None], place)
+    The likelihood of a period or a frequency has thousands of narrow hills, unevenly spread.
+    """
+    values = (np.arange(_COARSE) + rng.random(_COARSE) / 2) / _COARSE
+    lines = (meter.heights(_moved(peak.place, axis, values)) for axis in range(meter.size))
+    rough = [axis for axis, heights in enumerate(lines) if _rough_gaps(heights).any()]
+    return (_best_on_line(meter, peak.place, axis, values, points // len(rough)) for axis in rough)
 
-    heights = meter.heights(moved(values))
+
+def _rough_gaps(heights: Doubles) -> Flags:
+    rises = heights[1:] > heights[:-1]
+    return np.asarray(np.convolve(np.append(rises[1:] != rises[:-1], 0), np.ones(_WINDOW), "same") >= _TURNS)
+
+
+def _moved(place: Doubles, axis: int, values: Doubles) -> Doubles:
+    return np.where(np.arange(len(place)) == axis, values[:, None], place)
+
+
+def _best_on_line(meter: Meter, place: Doubles, axis: int, values: Doubles, most: int = 0) -> Peak:
+    """The best place along the axis, after the gaps beside the highest hills have been halved a few times.
+
+    Before that, the rough gaps are halved, the widest first, until there are `most` points.
+    """
+
+    def halved(gaps: Indices) -> tuple[Doubles, Doubles]:
+        middles = (values[gaps - 1] + values[gaps]) / 2
+        return np.insert(values, gaps, middles), np.insert(heights, gaps, meter.heights(_moved(place, axis, middles)))
+
+    heights = meter.heights(_moved(place, axis, values))
+    while len(values) < most and len(gaps := np.flatnonzero(_rough_gaps(heights))):
+        widest = gaps[np.argsort(-np.diff(values)[gaps], kind="stable")[: most - len(values)]]
+        values, heights = halved(np.sort(widest) + 1)
     for _ in range(_ZOOMS):
         padded = np.concatenate([[-math.inf], heights, [-math.inf]])
         tops = np.flatnonzero((heights >= padded[:-2]) & (heights >= padded[2:]))
         tops = tops[np.argsort(-heights[tops], kind="stable")[:_HILLS]]
-        gaps = np.unique(np.clip([tops, tops + 1], 1, len(values) - 1))
-        middles = (values[gaps - 1] + values[gaps]) / 2
-        values, heights = np.insert(values, gaps, middles), np.insert(heights, gaps, meter.heights(moved(middles)))
-    return Peak(moved(values)[heights.argmax()], float(heights.max()))
+        values, heights = halved(np.unique(np.clip([tops, tops + 1], 1, len(values) - 1)))
+    return Peak(_moved(place, axis, values)[heights.argmax()], float(heights.max()))
 
 
 def recombine(meter: Meter, ranked: Sequence[Peak], floor: float, rng: np.random.Generator) -> tuple[Peak, float]:

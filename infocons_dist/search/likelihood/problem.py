@@ -15,13 +15,14 @@ from infocons_dist.search.likelihood.function import Function, LogLikelihood, Ma
 from infocons_dist.search.likelihood.noise import Noise, worst_of
 from infocons_dist.search.likelihood.peaks import Peak, Status, distinct, merged, untested_neighbours
 from infocons_dist.search.likelihood.state import Round, State
-from infocons_dist.search.likelihood.tasks import MeasureNoise, Refine, Result, Separate, Task, Work, run_task
+from infocons_dist.search.likelihood.tasks import MeasureNoise, Refine, Resolve, Result, Separate, Task, Work, run_task
 from infocons_dist.search.problem import RunStage
 
 _CELLS = 64  # more cells than these raise the next two in proportion
 _BUDGET = 20_000  # evaluations for each parameter
 _PATIENCE = 8_000  # evaluations for each parameter without a gain
 _RESERVE = 0.06  # the share of the budget that is kept for separating and refining
+_MOST_RESOLVED = 10_000  # points along the axes, once the best value has stopped rising
 _FEW = 8  # peaks
 _LINES = 4  # along which noise is measured
 PROBES = 8  # evaluations that identify the function in a dataset; always set aside, so that results need not differ
@@ -143,6 +144,8 @@ class LikelihoodProblem:
         else:
             sets = self._later_cells // _CELLS
             works[:0] = [work for _ in range(sets) for work in plan.optimisers(state, limit * 2 // 3 // sets, rng)]
+            if state.has_just_been_quiet_for(self._patience // 3):
+                works.insert(0, Resolve(state.peaks[0], min(self._patience // 3, _MOST_RESOLVED)))
         found = [peak for result in self._spend(run_stage, "explore", works, limit) for peak in _peaks_of(result)]
         peaks = distinct(state.peaks + found)
         if state.climbs and not (peaks and peaks[0].height >= state.climbs[0].start.height):  # no climb was paid for

@@ -73,6 +73,12 @@ class State:
         ends = (one.evaluations for one in self.rounds if one.best >= floor and one.ties >= ties)
         return self.evaluations - next(ends, self.evaluations)
 
+    def has_just_been_quiet_for(self, evaluations: int) -> bool:
+        """Whether the last round took the time without a gain past so many evaluations."""
+        floor = self.floor
+        ends = [one.evaluations for one in self.rounds if one.best >= floor]
+        return len(ends) > 1 and ends[-2] - ends[0] < evaluations <= ends[-1] - ends[0]
+
     def is_settled(self, patience: int) -> bool:
         """Whether the best value is unlikely to rise: the more searches reached it, the sooner that holds."""
         is_plateau = self.best == self.typical  # to arrive on which shows nothing

@@ -145,6 +145,21 @@ class Scan(NamedTuple):
             yield peak
 
 
+class Resolve(NamedTuple):
+    """Finds peaks on hills that are too narrow for a `Scan`."""
+
+    start: Peak
+    points: int
+
+    def wanted(self, size: int) -> int:
+        return self.points + size * (200 + CLIMB_STEPS * (size + 1))
+
+    def run(self, meter: Meter, noise: Noise, rng: Generator) -> Iterator[Peak]:
+        for best in jumps.resolve_axes(meter, self.start, self.points, rng):
+            if best.height > -math.inf:
+                yield replace(climb(meter, best, 1e-5, noise.step), arrivals=0)
+
+
 class Recombine(NamedTuple):
     """Finds peaks from the offspring of known ones, which they join."""
 
