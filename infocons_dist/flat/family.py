@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from os import PathLike
 from typing import Any
 
@@ -35,18 +36,27 @@ class FlatFamily:
 
     def __init__(self, templates: Sequence[Template], space: AffineSpace, priors: Doubles, learned: Arrays) -> None:
         check_templates(templates, space)
-        natural = Clutter.natural(templates)
-        clutter = Clutter.from_data(learned, len(templates)) if learned else natural
-        self._colour = self._grey = PreparedTemplates(templates, space, priors, clutter, channels=3)
-        if self._colour.channels > 1:  # clutter that was learned in colour says little about grey scenes
-            self._grey = PreparedTemplates(templates, space, priors, natural, channels=1)
+        clutter = Clutter.from_data(learned, len(templates)) if learned else Clutter.natural(templates)
+        self._colour = PreparedTemplates(templates, space, priors, clutter, channels=3)
+
+    @cached_property
+    def _grey(self) -> PreparedTemplates:
+        """The templates for grey scenes, about which clutter that was learned in colour says little."""
+        if (colour := self._colour).channels == 1:
+            return colour
+        clutter = Clutter.natural(colour.templates)
+        return PreparedTemplates(colour.templates, colour.space, colour.log_priors, clutter, channels=1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        """All is prepared before it goes to the workers, so that they hold the same to the last bit."""
+        return vars(self) | {"_grey": self._grey}
 
     def read(self, scene: Any) -> Raster:
         return as_raster(open_image(scene) if isinstance(scene, str | PathLike) else scene)
 
     def problem(self, scene: Any, query: Query) -> FlatProblem:
         scene = as_raster(scene)
-        return FlatProblem(self._colour if self._colour is self._grey or scene.has_colour else self._grey, scene, query)
+        return FlatProblem(self._colour if self._colour.channels == 1 or scene.has_colour else self._grey, scene, query)
 
     def residual(self, scene: Raster, model: int, match: Match) -> NDArray[Any]:
         scene_from_template = match.matrix if match.homography is None else match.homography

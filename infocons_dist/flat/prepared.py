@@ -49,7 +49,7 @@ class PreparedTemplates:
         self.pyramids = TemplatePyramids(self.samplers, space)
         self.symmetries = [symmetry_of(sampler) for sampler in self.samplers]
         orders = [symmetry.order for symmetry in self.symmetries]
-        self.uprights = uprights_of(self.samplers, orders, space)
+        self.uprights = uprights_of(self.samplers, orders, self.are_drawn, space)
         self.pose_prior = PosePrior(self.uprights, self.samplers, FINE_SIDE)
         self.confusions = Confusions(self.samplers, orders, space)
         self.growth = Growth(self.anchors, self.samplers, space)
@@ -103,7 +103,7 @@ def _shared_scans(anchors: Mapping[int, Anchor], space: AffineSpace) -> list[lis
 
 
 def _cost(banks: Sequence[FilterBank]) -> float:
-    return float(sum(bank.costs.sum() for bank in banks))
+    return float(sum((bank.cost / bank.strides**2).sum() for bank in banks))
 
 
 def _banks(anchors: Mapping[int, Anchor], side: float, space: AffineSpace) -> Iterator[FilterBank]:

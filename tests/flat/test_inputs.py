@@ -233,8 +233,8 @@ def test_what_is_past_a_limit_is_named():
     large = [ic.Template(np.tile(CROP, (20, 18)))] * 104
     with pytest.raises(ic.InputError, match="101 million values"):
         check_templates(large, ic.AffineSpace())
-    with pytest.raises(ic.InputError, match="limit is 150 million"):
-        ic.Finder([template], SHIFTS).find(np.broadcast_to(np.uint8(0), (20_000, 20_000)))
+    with pytest.raises(ic.InputError, match="150 megapixels of the scene at once"):
+        ic.Finder([template], ic.AffineSpace(scale=(50, 60))).find(np.broadcast_to(np.uint8(0), (20_000, 20_000)))
 
 
 def test_a_vast_range_of_scales_is_cut_to_what_can_be_seen():

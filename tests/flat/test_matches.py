@@ -8,6 +8,8 @@ import pytest
 from PIL import Image
 
 import infocons_dist as ic
+from infocons_dist.flat.detect.cells import cells_of, tiles_of
+from infocons_dist.flat.detect.sections import Sections
 from infocons_dist.flat.model.polar_pose import mapped
 from infocons_dist.search.match import Query
 from tests.flat.manmade import noisy, paste
@@ -131,17 +133,11 @@ def test_a_region_keeps_the_matches_centred_in_it_and_saves_work(three):
     assert FINDER.find(scene, region=(472, 380, 480, 395)) == FINDER.find(scene, region=0 * mask) == []
 
     def positions(region):
-        problem, counts = FINDER.problem(scene, Query.of(region=region)), []
-
-        def run_stage(name, tasks):
-            counts.extend(
-                each.window.width * each.window.height for task in tasks if name == "scan" for each in task.cell
-            )
-            counts.extend(np.prod(task.tile.box[2:] - task.tile.box[:2]) for task in tasks if name == "correlate")
-            return [problem.run(task) for task in tasks]
-
-        problem.search(run_stage)
-        return sum(counts)
+        prepared = FINDER.problem(scene, query := Query.of(region=region)).prepared
+        section = Sections(*scene.shape[::-1], query.region, prepared.reach)[0]
+        windows = [each.window for cell in cells_of(prepared.scans[0], 0, section) for each in cell]
+        tiles = tiles_of(len(prepared.uprights), section)
+        return sum(each.width * each.height for each in windows) + sum(np.prod(t.box[2:] - t.box[:2]) for t in tiles)
 
     assert positions((465, 380, 480, 395)) < positions(None) / 50
     assert (

@@ -22,6 +22,7 @@ class BankWindow(NamedTuple):
 
 
 Cell = tuple[BankWindow, ...]
+CELL_COST, LEAST_ROWS = 4e9, 32  # multiplications
 TILE, TILE_UPRIGHTS = (1024, 512), 16  # the most pixels across and down, and the most templates
 
 
@@ -49,14 +50,14 @@ def tiles_of(uprights: int, section: Section) -> list[Tile]:
 def cells_of(banks: Sequence[FilterBank], depth: int, section: Section) -> list[Cell]:
     """Each such position, once at each stride of each bank. Small windows share a cell."""
     cells: list[list[BankWindow]] = []
-    room = 0
+    room = 0.0
     for each in _windows(banks, depth, section):
         window = each.window
-        if window.width * window.height > room:
+        if (share := window.width * window.height / (WINDOW[0] * _rows_for(banks[each.bank]))) > room:
             cells.append([])
-            room = WINDOW[0] * WINDOW[1]
+            room = 1.0
         cells[-1].append(each)
-        room -= window.width * window.height
+        room -= share
     return [tuple(cell) for cell in cells]
 
 
@@ -66,15 +67,20 @@ def _windows(banks: Sequence[FilterBank], depth: int, section: Section) -> Itera
             if (bank.side * stride) ** 2 > 4 * section.scene_area:  # too little of such an object would be in view
                 continue
             margin = (bank.reach + 2) * stride
-            for window in windows_over(section.around_region(margin), stride):
+            for window in windows_over(section.around_region(margin), stride, _rows_for(bank)):
                 _, left, top, width, height = window
                 if section.touches_region([side * stride for side in (left, top, left + width, top + height)], margin):
                     yield BankWindow(depth, index, window)
 
 
-def windows_over(box: Sequence[float], stride: float) -> list[Window]:
+def _rows_for(bank: FilterBank) -> int:
+    """The most rows of a window. Those of a dear bank have fewer, so that cells take about the same time."""
+    return min(max(int(CELL_COST / (WINDOW[0] * bank.cost)), LEAST_ROWS), WINDOW[1])
+
+
+def windows_over(box: Sequence[float], stride: float, rows: int = WINDOW[1]) -> list[Window]:
     """The windows that hold each position in a box of pixels once."""
-    spans = product(_intervals(box[1], box[3], stride, WINDOW[1]), _intervals(box[0], box[2], stride, WINDOW[0]))
+    spans = product(_intervals(box[1], box[3], stride, rows), _intervals(box[0], box[2], stride, WINDOW[0]))
     return [Window(stride, left, top, right - left, bottom - top) for (top, bottom), (left, right) in spans]
 
 

@@ -9,7 +9,9 @@ from infocons_dist.arrays import Doubles, Flags, Indices
 from infocons_dist.flat.detect.verify import Verified
 from infocons_dist.flat.index.footprint import MAX_OVERLAP
 from infocons_dist.flat.kernels.block_moments import AREA, N
+from infocons_dist.flat.kernels.records import SHIFTS
 from infocons_dist.flat.prepared import PreparedTemplates
+from infocons_dist.flat.sampling.candidates import Candidates
 from infocons_dist.flat.scoring import lookalikes
 from infocons_dist.flat.scoring.evidence import pixel_log_ratio, pixel_terms
 from infocons_dist.flat.scoring.fit_test import COPY, Fits, fits_of
@@ -17,6 +19,7 @@ from infocons_dist.search.decision import Maxima, Verdict, judge
 from infocons_dist.search.match import Query
 
 MIN_IN_FRAME = 0.4, 0.3  # of an object's area, and of its variance
+SAME_CENTRE = 0.2  # radii
 NEUTRAL_TINT = 0.03  # the share of chroma that noise and compression give a grey object
 # What an upright reading gains in unit LLR: if only noise is left, and if the template itself is not exact.
 UPRIGHT_WEIGHTS = 0.02, 0.6
@@ -47,12 +50,15 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, area: 
     log_odds = verified.log_ratios + pixel_log_ratio(prepared.pyramids, candidates, likelihoods, relit - favoured)
     log_odds += prepared.log_priors[models]
     order = np.argsort(-log_odds, kind="stable")
-    leaders = order[prepared.footprints.suppressors(candidates.take(order)) == np.arange(len(order))]
+    suppressed_by = order[prepared.footprints.suppressors(candidates.take(order))]
+    leaders = order[suppressed_by == order]
 
     fits = fits_of(prepared.footprints, candidates, agreements, leaders)
     terms = _terms(prepared, verified, fits)
     by_clutter, by_lookalikes = _log_expected(prepared, verified, terms, fits, leaders, area)
     significance = -np.logaddexp(by_clutter, by_lookalikes + lookalikes.DOF * relit) / math.log(10)
+    vouch = _are_upright_readings(prepared, candidates.take(order), candidates.take(suppressed_by))
+    np.maximum.at(significance, suppressed_by[vouch], significance[order[vouch]])
 
     maxima = Maxima(models, log_odds, significance, prepared.centres_of(candidates))
     # The overlap could be all the evidence of a doubtful match, unless it is a copy.
@@ -62,6 +68,13 @@ def decide(prepared: PreparedTemplates, verified: Verified, query: Query, area: 
         maxima, lambda order: prepared.footprints.suppressors(candidates.take(order), tolerated[order]), query
     )
     return Decision(verified, terms, maxima, verdicts)
+
+
+def _are_upright_readings(prepared: PreparedTemplates, candidates: Candidates, leaders: Candidates) -> Flags:
+    """Which candidates are their leader's object, read upright. A better fit must not make that object less sure."""
+    apart = np.hypot(*(candidates["pose"] - leaders["pose"])[:, :2].T)
+    is_same = (candidates["model"] == leaders["model"]) & (apart < SAME_CENTRE * prepared.footprints.radii_of(leaders))
+    return np.asarray(is_same & (candidates["freedom"] == SHIFTS))
 
 
 def _terms(prepared: PreparedTemplates, verified: Verified, fits: Fits) -> Doubles:

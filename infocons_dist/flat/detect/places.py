@@ -55,9 +55,9 @@ def places_of(
     restarts = np.where(strength > RESTART_SHARE * strength.max(initial=0), 2, strength > 0.5 * gate.evidence)
     kept = np.flatnonzero(ratios >= COARSE_SHARE * ratios[leaders])
     homes = sections.numbers_at(seeds["pose"][leaders, :2]) if sections else np.zeros(len(seeds), np.int64)
-    tasks = []
+    size, tasks = sections.task_size(len(np.unique(leaders)), TASK_SIZE) if sections else TASK_SIZE, []
     for home, own in grouped(homes, kept[np.argsort(leaders[kept], kind="stable")]):
-        batches, numbers = np.divmod(np.unique(leaders[own], return_inverse=True)[1], TASK_SIZE)
+        batches, numbers = np.divmod(np.unique(leaders[own], return_inverse=True)[1], size)
         tasks += [
             (home, Places(seeds.take(own[k]), numbers[k], restarts[own[k]]))
             for _, k in grouped(batches, np.arange(len(own)))
@@ -179,10 +179,13 @@ def _try_perspective(prepared: PreparedTemplates, scene: Octaves, candidates: Ca
     sides = np.sqrt(prepared.footprints.areas_of(candidates))
     chosen = np.flatnonzero((sides >= MIN_PERSPECTIVE_SIDE) & ~_is_settled(candidates) & (prepared.space.stretch > 1))
     if len(chosen):
-        affine, projective = candidates.take(chosen), candidates.take(chosen)
+        projective = candidates.take(chosen)
         projective["freedom"] = PROJECTIVE
         refine_band(prepared, scene, projective, 0, FULL)
+        refine_band(prepared, scene, projective, 1, PERSPECTIVE)
+        is_hopeful = projective["unit_llr"][:, 1, 0] > 0.8 * PERSPECTIVE_LLR
+        chosen, projective = chosen[is_hopeful], projective.compress(is_hopeful)
         refine_fully(prepared, scene, projective, PERSPECTIVE)
-        ratios = log_ratio(prepared.pyramids, projective), log_ratio(prepared.pyramids, affine)
+        ratios = log_ratio(prepared.pyramids, projective), log_ratio(prepared.pyramids, candidates.take(chosen))
         is_better = (ratios[0] > PERSPECTIVE_GAIN * ratios[1]) & (projective["unit_llr"][:, 1, 0] > PERSPECTIVE_LLR)
         candidates[chosen[is_better]] = projective[is_better]

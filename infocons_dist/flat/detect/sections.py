@@ -22,6 +22,7 @@ from infocons_dist.imaging.pyramid import octaves_of
 from infocons_dist.search.region import PixelRange, Region
 
 ALIGNMENT = 64  # pixels; the first octaves of a section then lie on those of the whole scene
+CLUSTER_TASKS = 96  # of a stage
 LEAST_SIDE, SIDE_IN_REACHES = 1024, 5  # of a core; around a smaller one, most of the pixels would be prepared twice
 
 
@@ -54,6 +55,10 @@ class Sections:
 
     def __getitem__(self, number: int) -> "Section":
         return Section(self, self._cores[number])
+
+    def task_size(self, count: int, usual: int) -> int:
+        """How many of so many items make a task. A large scene is worth the cost of enough for a cluster."""
+        return usual if len(self) == 1 else min(max(count // CLUSTER_TASKS, usual // 8, 2), usual)
 
     def numbers_at(self, centres: Doubles) -> Indices:
         """The section in whose core each of these (n, 2) points lies, or the nearest."""

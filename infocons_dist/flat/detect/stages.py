@@ -38,7 +38,8 @@ class Stages:
         self._prepared, self._work, self._query, self._run_stage = prepared, work, query, run_stage
         self._area = work.sections.region_area
         self._trials = prepared.trials_in(self._area)
-        self._followed, self._uncovered, self._verified = joined([]), joined([]), Verified.joined([])
+        self._followed = self._unverified = self._uncovered = joined([])
+        self._verified = Verified.joined([])
         self._decision: Decision | None = None
 
     def run(self) -> Decision:
@@ -46,7 +47,8 @@ class Stages:
         for gate in gates_for(self._query, self._prepared.clutter, self._trials) if self._area else ():
             for candidates in self._proposed(gate):
                 if len(new := self._unseen(self._followed, candidates)):
-                    self._followed, self._decision = joined([self._followed, new]), None
+                    self._followed, self._unverified = joined([self._followed, new]), joined([self._unverified, new])
+                    self._decision = None
                 if self._query.max_matches and len(self._followed) and self._is_beyond_doubt(gate):
                     return self._decided()
             if not gate.is_quick and len(self._decided().verdicts) >= (self._query.max_matches or 1):
@@ -92,7 +94,7 @@ class Stages:
     def _verify(self, candidates: Candidates) -> None:
         pyramids, homes = self._prepared.pyramids, self._work.sections.numbers_at(candidates["pose"][:, :2])
         samples = pyramids.levels["samples"][pyramids.unfiltered_levels(candidates)].mean()
-        size = int(np.clip(TASK_SAMPLES / samples, *TASK_SIZES))
+        size = self._work.sections.task_size(len(candidates), int(np.clip(TASK_SAMPLES / samples, *TASK_SIZES)))
         tasks = [
             Task(home, candidates.take(rows))
             for home, own in grouped(homes, np.arange(len(candidates)))
@@ -102,8 +104,9 @@ class Stages:
 
     def _decided(self) -> Decision:
         """The verdicts on all that has been followed. It is verified only now, so that few stages wait for that."""
-        if len(unverified := self._followed[len(self._verified.candidates) :]):
-            self._verify(unverified)
+        if len(self._unverified):
+            self._verify(self._unverified)
+            self._unverified = joined([])
         self._decision = self._decision or decide(self._prepared, self._verified, self._query, self._area)
         return self._decision
 

@@ -52,7 +52,8 @@ def verify(prepared: PreparedTemplates, scene: Octaves, channels: int, candidate
     """The candidates at the simplest poses that explain them. `channels` are the scene's.
 
     Where an object differs from its template by more than noise, a free fit bends to take up some of the difference.
-    So it is fitted again without stretch, or with a shift alone if it was found upright.
+    So it is fitted again without stretch, or with a shift alone if it was found upright. If that does not suffice, the
+    upright reading is added as a candidate of its own.
     """
     free = candidates.copy()
     free["freedom"] = np.maximum(candidates["freedom"], IN_RANGES)
@@ -65,6 +66,7 @@ def verify(prepared: PreparedTemplates, scene: Octaves, channels: int, candidate
         suffices = residuals_of(simpler.agreements) < allowed * residuals_of(bent)
         for column, simple in zip(verified, simpler.take(suffices), strict=True):
             column[rows[suffices]] = simple
+        return Verified.joined([verified, simpler.take(~suffices & (starts["freedom"] == SHIFTS))])
     return verified
 
 
@@ -82,7 +84,7 @@ def _simpler_starts(
     starts["pose"][:, 4:], starts["perspective"], starts["freedom"] = 0, 0, UNSTRETCHED
     refine_fully(prepared, scene, starts)
     fit = log_ratio(prepared.pyramids, starts) > BAND_SHARE * verified.log_ratios[rows]
-    strayed = np.flatnonzero(is_inexact & has_strayed)
+    strayed = np.flatnonzero(has_strayed)
     return np.append(rows[fit], strayed), joined([starts.compress(fit), candidates.take(strayed)])
 
 

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,10 +63,10 @@ class FilterBank:
         """Hypotheses for each pixel of a scene."""
         return float(len(self.entry_of) * (1 + self.filters.negatives) * (1 / self.strides**2).sum())
 
-    @property
-    def costs(self) -> Doubles:
-        """Each stride's multiplications for each pixel of a scene. Chroma also slows all that follows the scan."""
-        return np.asarray(2 * self.channels**1.3 * sum(matrix.size for matrix in self.filters[1:5]) / self.strides**2)
+    @cached_property
+    def cost(self) -> float:
+        """The multiplications at one position. Chroma also slows all that follows the scan."""
+        return float(2 * self.channels**1.3 * sum(matrix.size for matrix in self.filters[1:5]))
 
 
 def bank_of(entries: Sequence[BankEntry], space: AffineSpace, is_fine: bool) -> FilterBank:

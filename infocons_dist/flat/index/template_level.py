@@ -31,7 +31,7 @@ def level_of(sampler: TemplateSampler, spacing: float, slot: int = 0) -> Templat
     """The template at this spacing, with zero mean and unit variance; unfiltered if `slot` is BANDS."""
     grid, (values, weight) = sampler.grid_at(spacing), sampler.upright(spacing, unfiltered=slot == BANDS)
     samples = max(float(weight.sum()), 1e-6)
-    values = values - (values * weight).sum(axis=(1, 2), keepdims=True) / samples
+    values = np.asarray(values - (values * weight).sum(axis=(1, 2), keepdims=True) / samples, np.float32)
     deviation = max(math.sqrt((values**2 * weight).sum() / samples), 1e-12)
     values /= deviation
     layers = np.array([weight, *(layer for channel in values for layer in _with_derivatives(channel))])

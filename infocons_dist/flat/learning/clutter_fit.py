@@ -34,7 +34,8 @@ class LabelledMaxima(NamedTuple):
     is_object: NDArray[np.bool_]
 
     def where(self, kept: NDArray[np.bool_]) -> "LabelledMaxima":
-        return LabelledMaxima(*(column[kept] for column in self))
+        columns: list[Any] = [column[kept] for column in self]
+        return LabelledMaxima(*columns)
 
 
 class _Survey(FlatProblem):

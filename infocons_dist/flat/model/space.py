@@ -88,7 +88,7 @@ class AffineSpace:
 def _checked_range(name: str, bounds: Any) -> Range:
     try:
         low, high = map(float, bounds)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be two numbers, low and high, not {bounds!r}") from None
     if not (math.isfinite(low) and math.isfinite(high)):
         raise InputError(f"{name} must be finite, not {low:g} to {high:g}")

@@ -124,7 +124,7 @@ def _slices(box: Sequence[float], height: int, width: int) -> tuple[slice, slice
     """The rows and columns whose centres lie in the box, or on its left or top side."""
     try:
         left, top, right, bottom = (math.ceil(side) for side in box)
-    except (OverflowError, TypeError, ValueError):
+    except OverflowError, TypeError, ValueError:
         raise InputError(f"a box is four finite numbers: left, top, right and bottom; not {box!r}") from None
     if left >= right or top >= bottom:
         raise InputError(f"the box {tuple(box)} is empty: give left, top, right and bottom, not a width and height")

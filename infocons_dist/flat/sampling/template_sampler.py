@@ -129,13 +129,20 @@ class TemplateSampler:
         """How far to fade the weight toward the outline. At a coarse spacing, fine print on a plain ground is so faint
         that whatever lies around it in a scene would drown it, so its outer samples are left out.
         """
-        spacing = round(math.sqrt(abs(np.linalg.det(template_from_grid[0, :, :2]))), 6)
+        (a, b), (c, d) = template_from_grid[0, :, :2].tolist()
+        spacing = round(math.sqrt(abs(a * d - b * c)), 6)
         if spacing not in self._faint:
             values, weight = self.upright(spacing, unfiltered=True)
             inside = values[:, weight >= 0.5 * weight.max()]
             contrast = math.sqrt(inside.var(axis=1).sum()) * self.octaves.unit
             self._faint[spacing] = contrast < FAINT * self.range and self.extent.min() > MIN_INSET_SIDE * spacing
         return 3 if self._faint[spacing] else 1
+
+    @cached_property
+    def variance(self) -> float:
+        """That of the object's luminance."""
+        grey = cv2.cvtColor(self.pixels, cv2.COLOR_RGB2GRAY) if self.pixels.shape[2] > 1 else self.pixels
+        return float(cv2.meanStdDev(grey, mask=(self.mask >= 0.5).astype(np.uint8))[1].item() ** 2)
 
     @cached_property
     def range(self) -> float:
