@@ -73,7 +73,7 @@ def _checked(examples: Iterable[PosedExample]) -> list[PosedExample]:
         listed: list[PosedExample] = [
             (scene, [(str(label), pose) for label, pose in objects]) for scene, objects in examples
         ]
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError("an example is (scene, [(label, pose), ...]), with each pose a matrix [R t]") from None
     if not any(objects for _, objects in listed):
         raise InputError("there is no posed object to learn from")

@@ -5,6 +5,7 @@ best poses found, right or wrong, beside poses refined from the truth. The weigh
 right pose among a search's poses and "nothing here", under each term's sign. The first round starts from those signs.
 Last, searches for absent meshes give the rate at which clutter reaches a score.
 
+Set OMP_NUM_THREADS=1: there is a process for each core.
 With --cache, a run goes on from the rounds that are in that folder.
 """
 
@@ -13,7 +14,8 @@ import json
 import math
 import pickle
 import tempfile
-from functools import cache
+from concurrent.futures import ProcessPoolExecutor
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -33,7 +35,7 @@ from infocons_dist.solid.locate.scene_search import Images, SceneSearch, Target
 from infocons_dist.solid.locate.weights import KINDS, PATH, Fitted
 from infocons_dist.solid.photo.picture import levels_of
 
-MODELS, STRANGERS = np.arange(25), np.arange(100, 115)
+MODELS, STRANGERS = np.arange(35), np.arange(100, 115)
 SPACE = ic.RigidSpace(drawn.CAMERA, (1, 1000), effort=0.35)
 SIGNS = np.array(list(TERMS.values()), float)
 MIN_VISIBLE = 0.3
@@ -61,6 +63,15 @@ def mesh(number, folder):
     distance = (9 * solid.radius, 18 * solid.radius)
     saved = cached(folder / f"mesh-{number}", lambda: appearance_of(solid, SPACE, distance, {}).data)
     return appearance_of(solid, SPACE, distance, saved)
+
+
+def prepared(numbers, _, folder):
+    return [mesh(number, folder).near for number in numbers]
+
+
+def on_all_cores(pool, work, seeds, *arguments):
+    """`work(seeds, *arguments)`, a seed at a time."""
+    return [one for future in [pool.submit(work, [seed], *arguments) for seed in seeds] for one in future.result()]
 
 
 def rightness(poses, truth, appearance):
@@ -123,7 +134,7 @@ def mine_round(seeds, weights, folder):
         for number, truth, like in cases + [(absent, None, shown[0].pose)] * (seed % 2):
             distances = drawn.distances_around(like, rng)
             searches.append(mined(mesh(number, folder), levels_of(image), truth, distances, weights, rng))
-    return searches
+    return [*map(tuple, searches)]
 
 
 def first_weights():
@@ -198,14 +209,18 @@ def chance_maxima(seeds, weights, folder):
             search, results = searched(mesh(number, folder), levels_of(image), distances, weights)
             order = np.argsort([-finalist.score for finalist in results["verify"]])
             suppressed_by, scores = compete(results["verify"], order, np.full(len(order), np.inf))
-            found.append((kind, search.places_for(0), scores[order[suppressed_by == np.arange(len(order))]]))
+            pool = local.joined(results["align"] + results["restart"] + results["climb"])
+            levels = pool.scores[local.leaders(pool, np.eye(3)[None], 20, 1, 0.15)]
+            found.append(
+                (kind, search.places_for(0), scores[order[suppressed_by == np.arange(len(order))]], levels, number)
+            )
     return found
 
 
 def calibrated(weights, maxima):
     """The weights with an exponential tail fitted to the chance maxima that two searches in five exceed."""
     for kind in KINDS:
-        own, decade = [(places, scores) for each, places, scores in maxima if each == kind], 2.3
+        own, decade = [(places, scores) for each, places, scores, *_ in maxima if each == kind], 2.3
         for _ in range(10):
             per_place = np.concatenate([scores - decade * np.log10(places) for places, scores in own])
             floor, *tail = np.sort(per_place)[-round(0.4 * len(own)) - 1 :]
@@ -226,14 +241,15 @@ def write(weights):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, nargs="+", default=[15, 45, 90], help="scenes in each")
-    parser.add_argument("--absent", type=int, default=75, help="scenes for the calibration")
+    parser.add_argument("--rounds", type=int, nargs="+", default=[15, 45, 200], help="scenes in each")
+    parser.add_argument("--absent", type=int, default=240, help="scenes for the calibration")
     parser.add_argument("--cache", type=Path, default=None)
     arguments = parser.parse_args()
     folder, weights, searches = arguments.cache or Path(tempfile.mkdtemp()), first_weights(), []
+    on_all_cores(pool := ProcessPoolExecutor(), prepared, MODELS.tolist(), None, folder)
     for number, count in enumerate(arguments.rounds):
         seeds = range(1000 * number, 1000 * number + count)
-        new = cached(folder / f"round-{number}", lambda: [*map(tuple, mine_round(seeds, weights, folder))])  # noqa: B023
+        new = cached(folder / f"round-{number}", partial(on_all_cores, pool, mine_round, seeds, weights, folder))
         new = [Search(*search) for search in new]
         print(
             f"Round {number}, right before the fit:", {kind: f"{share_right(new, weights, kind):.2f}" for kind in KINDS}
@@ -242,7 +258,9 @@ def main():
         print("after it:", {kind: f"{share_right(new, weights, kind):.2f}" for kind in KINDS}, flush=True)
     if arguments.absent:
         seeds, name = range(100_000, 100_000 + arguments.absent), f"absent-{len(arguments.rounds)}-{arguments.absent}"
-        weights = calibrated(weights, cached(folder / name, lambda: chance_maxima(seeds, weights, folder)))
+        weights = calibrated(
+            weights, cached(folder / name, partial(on_all_cores, pool, chance_maxima, seeds, weights, folder))
+        )
     write(weights)
 
 

@@ -6,6 +6,7 @@ it may carry print that the model lacks. It has gloss and shadows, and is often 
 
 import colorsys
 from functools import cache
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import cv2
@@ -83,9 +84,14 @@ def _implicit(rng, is_machined):
 
 
 def _exact(rng):
-    """The faces of a prism or of a turned part."""
-    count = rng.integers(4, 9)
-    if rng.random() < 0.5:
+    """The faces of a bracket, a prism or a turned part."""
+    count, kind = rng.integers(4, 9), rng.integers(3)
+    if kind == 0:  # an angle or a channel of sheet metal, or a bar with a step
+        wall, height, back = rng.choice([0.1, 0.15, 0.3]), rng.uniform(0.5, 1.4), rng.choice([0, 0.6])
+        end = [(2, wall + back), (2 - wall, wall + back), (2 - wall, wall)] if back else [(2, wall)]
+        profile = [(0, 0), (2, 0), *end, (wall, wall), (wall, height), (0, height)]
+        return synthetic.prism(profile, rng.uniform(0.4, 1.4)).faces
+    if kind == 1:
         angles = (np.arange(count) + rng.uniform(-0.3, 0.3, count)) * 2 * np.pi / count
         profile = rng.uniform(0.5, 1, (count, 1)) * np.column_stack([np.cos(angles), np.sin(angles)])
         return synthetic.prism(profile, rng.uniform(0.3, 1.4)).faces
@@ -117,7 +123,7 @@ def model(number):
 def original(number):
     """A model's faces, and their true colours."""
     rng, kind = np.random.default_rng([1, number]), number % 5
-    if kind == 4:
+    if kind == 4 or number % 10 == 8:
         return _exact(rng), None
     faces, parts = _implicit(rng, is_machined=kind >= 2)
     if kind == 3:
@@ -140,8 +146,15 @@ def photographs():
 
 
 def print_sheet(rng):
-    """Markers, text or coloured blocks."""
-    sheet, kind = np.full((320, 320, 3), rng.uniform(170, 245), "f4"), rng.integers(3)
+    """Markers, text, coloured blocks, or panels in frames as of shelves, windows and screens."""
+    sheet, kind = np.full((320, 320, 3), rng.uniform(170, 245), "f4"), rng.integers(4)
+    if kind == 3:
+        sheet[:], bar = any_colour(rng), rng.integers(3, 16)
+        rows, columns = (np.sort([0, 320, *rng.integers(0, 320, rng.integers(4))]) for _ in range(2))
+        for (top, bottom), (left, right) in product(pairwise(rows), pairwise(columns)):
+            panel = sheet[top + bar : max(bottom - bar, 0), left + bar : max(right - bar, 0)]
+            panel[:] = any_colour(rng) * np.linspace(1, rng.uniform(0.6, 1), panel.shape[1])[:, None]
+        return sheet
     if kind == 0:
         step = rng.choice([40, 64, 80])
         for top, left in np.ndindex(320 // step, 320 // step):
@@ -169,7 +182,7 @@ def background(rng, palette):
         sheet = [print_sheet(rng), plain, cv2.resize(other, (320, 320)).astype("f4")][rng.choice(3, p=[0.5, 0.3, 0.2])]
         if rng.random() < 0.3:
             sheet *= (palette[rng.integers(len(palette))] * rng.lognormal(0, 0.15, 3) / sheet.mean(axis=(0, 1))) ** 0.9
-        linear = Rotation.random(rng=rng).as_matrix()[:2, :2] * rng.uniform(0.25, 1)
+        linear = Rotation.random(rng=rng).as_matrix()[:2, :2] * rng.uniform(0.25, 1.4)
         matrix = np.column_stack([linear, rng.uniform(0, [WIDTH, HEIGHT]) - linear @ [160, 160]])
         cover, warped = (cv2.warpAffine(layer, matrix, (WIDTH, HEIGHT)) for layer in (np.ones_like(sheet), sheet))
         image = image * (1 - cover) + warped

@@ -11,6 +11,7 @@ import infocons_dist as ic
 from infocons_dist.search.match import Query
 from infocons_dist.search.threads import solve_here
 from infocons_dist.solid import synthetic
+from infocons_dist.solid.kernels.vote_shifts import vote_shifts
 from infocons_dist.solid.pose import composed, moved, pose_of
 from infocons_dist.solid.synthetic import CAMERA, DISTANCE, cloud, observe, random_pose
 from tests.solid.naive import errors, is_at, nudged
@@ -181,6 +182,26 @@ def test_a_building_of_many_short_edges(rng):
     truth = at(0, 0, 30, (0.1, 0.5, 0))
     (match,) = finder_of(solid, distance=(20, 45)).find(observe(solid, truth, rng, clutter=60, noise=0.5), 1)
     assert is_at(match, solid, truth, 0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_building_of_which_no_edge_is_seen_whole(seed):
+    rng = np.random.default_rng(seed)
+    starts = rng.uniform([-10, -4, -3], [6, 2, 1], (150, 3))
+    steps = np.eye(3)[rng.integers(3, size=150)] * rng.uniform(3, 6, (150, 1))
+    solid, truth = ic.Solid(edges=np.stack([starts, starts + steps], 1)), at(1, 0, 30, rng.uniform(-0.6, 0.6, 3))
+    pieces = starts[:, None] + (rng.uniform(0, 0.6, (150, 1, 1)) + np.array([[0], [0.4]])) * steps[:, None]
+    seen = CAMERA.project(pieces @ truth[:, :3].T + truth[:, 3]) + rng.normal(0, 0.3, (150, 2, 2))
+    clutter = rng.uniform(0, [640, 480], (200, 1, 2)) + rng.normal(0, 15, (200, 2, 2))
+    (match,) = finder_of(solid, distance=(20, 45)).find(ic.Features(segments=np.vstack([seen, clutter])), 1)
+    assert is_at(match, solid, truth, 0.01)
+
+
+def test_a_vote_falls_on_each_shift_that_puts_the_segment_on_its_edge():
+    votes, edge = np.zeros((40, 40), np.float32), np.array([[0, 0, 0.5, 1, 0, 0.5]])
+    segment = np.array([[1.25, 0.55, 1.75, 0.55]]) / 4.5  # half as long as the edge, at a depth of 4 + 0.5
+    vote_shifts(edge, segment, 4.0, np.array([0, 0, 0.1]), votes)
+    assert np.argwhere(votes).tolist() == [[5, column] for column in range(7, 13)]
 
 
 def test_a_second_view_helps_though_its_camera_has_slipped(rng):

@@ -22,6 +22,5 @@ def silhouette(surface: Surface, matrix: Doubles, camera: Camera) -> list[Double
     corner, triangles = pixels.min(axis=0) - 2 / zoom, surface.triangles[ahead[surface.triangles].all(axis=1)]
     owners = drawn(np.insert((pixels - corner) * zoom, 2, 0, axis=1), triangles, (_SIDE, _SIDE))[1]
     contours = cv2.findContours((owners >= 0).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]
-    return [
-        cv2.approxPolyDP(one, 1.0, True)[:, 0] / zoom + corner for one in contours if cv2.contourArea(one) > zoom**2
-    ]
+    polygons = (cv2.approxPolyDP(one, 1.0, True)[:, 0] for one in contours if cv2.contourArea(one) > zoom**2)
+    return [np.asarray(polygon / zoom + corner, float) for polygon in polygons]

@@ -22,7 +22,7 @@ from infocons_dist.solid.appearance.templates import Templates, fields_of, templ
 from infocons_dist.solid.appearance.view_table import PARTS, Counts, ViewTable, view_table
 from infocons_dist.solid.geometry.directions import spiral, thinned
 from infocons_dist.solid.geometry.vectors import norms
-from infocons_dist.solid.kernels.view_points import Z_PART, Views
+from infocons_dist.solid.kernels.view_points import SUMMARY_COLUMNS, Z_PART, Views
 from infocons_dist.solid.model.solid import Solid
 from infocons_dist.solid.model.space import RigidSpace
 from infocons_dist.solid.model.surface import area_vectors
@@ -32,10 +32,10 @@ from infocons_dist.solid.pose import rotations_facing
 
 log = logging.getLogger(__name__)
 
-VERSION = 1  # of what is prepared; a saved finder with another is prepared again
+VERSION = 2  # of what is prepared; a saved finder with another is prepared again
 VIEWS = 700
 VIEW_SCALE = 36.0  # pixels to a radius
-STORED = Counts(96, 64, 256)
+STORED, SPARSE = Counts(96, 64, 256), Counts(64, 32, 96)
 TEMPLATE_SPACING, COARSE_SPACING = 9.0, 16.0  # degrees between the views that are scanned for
 MARGIN = 10.0  # degrees beyond the bounded viewpoints for which views are stored
 _LOOKUP_SIDE = 48
@@ -48,6 +48,7 @@ class Appearance(NamedTuple):
     solid: Solid
     surface: Surface
     views: Views
+    sparse_views: Views  # with fewer points, for a first look at many poses
     templates: Templates
     histogram: Floats | None  # of its colours, if it has any
     axes: Doubles  # the surface's principal axes, as rows
@@ -81,19 +82,28 @@ def appearance_of(
     views = _checked_views(data)
     templates = Templates(*(data[name] for name in Templates._fields))
     axes, symmetries = data["axes"], data["symmetries"]
-    return Appearance(solid, surface, views, templates, data.get("histogram"), axes, symmetries, near, far, data)
+    return Appearance(
+        solid, surface, views, _sparse(views), templates, data.get("histogram"), axes, symmetries, near, far, data
+    )
 
 
 def _checked_views(data: Prepared) -> Views:
     """The views, if the kernels can read them. Those check no bounds, and a saved finder may be damaged."""
     arrays = contours, interiors, summaries, lookup = [np.ascontiguousarray(data[name]) for name in Views._fields[:4]]
     count, points = len(summaries), STORED.silhouette + STORED.inner
-    shapes = [(count, 4, points), (count, 10, STORED.interior), (count, 7), (_LOOKUP_SIDE,) * 3]
+    shapes = [(count, 4, points), (count, 10, STORED.interior), (count, SUMMARY_COLUMNS), (_LOOKUP_SIDE,) * 3]
     if [array.shape for array in arrays] == shapes and [array.dtype.char for array in arrays] == list("iidh"):
         parts = np.hstack([contours[:, Z_PART], interiors[:, Z_PART]]) >> 16
         if 0 <= parts.min() <= parts.max() < PARTS**2 and 0 <= lookup.min() <= lookup.max() < count:
             return frozen(Views(contours, interiors, summaries, lookup, STORED.silhouette, VIEW_SCALE))
     raise InputError("the views in the saved finder are damaged")
+
+
+def _sparse(views: Views) -> Views:
+    silhouette, inner, interior = (np.arange(few) * many // few for few, many in zip(SPARSE, STORED, strict=True))
+    contours = views.contours.take(np.append(silhouette, STORED.silhouette + inner), axis=2)
+    interiors = views.interiors.take(interior, axis=2)
+    return views._replace(contours=contours, interiors=interiors, silhouette=SPARSE.silhouette)
 
 
 def as_views(table: ViewTable, silhouette: int, scale: float) -> Views:

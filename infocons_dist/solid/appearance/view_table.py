@@ -43,7 +43,8 @@ def view_table(rendering: Rendering, counts: Counts) -> ViewTable:
     on_contours = np.vstack([outline, edges.pixels])
     pixels = np.vstack([on_contours, inside])
     places = np.column_stack([rendering.in_model(pixels), _parts(pixels, outline) * UNIT])
-    normals = rendering.normals_in_model(on_contours, np.vstack([outward, edges.normals]))
+    in_view = np.vstack([outward, edges.normals])
+    normals = rendering.normals_in_model(on_contours, in_view)
     strengths = np.concatenate([np.ones(len(outline)), edges.strengths])
     looks = _looks(rendering, inside)
     root_area = math.sqrt(rendering.cover.sum() + 1)
@@ -51,8 +52,18 @@ def view_table(rendering: Rendering, counts: Counts) -> ViewTable:
     return ViewTable(
         _packed(np.column_stack([places[: len(normals)], normals, strengths])),
         _packed(np.column_stack([places[len(normals) :], looks])),
-        np.concatenate([rendering.rotation[0], summary]),
+        np.concatenate([rendering.rotation[0], summary, [_straightness(in_view, strengths)]]),
     )
+
+
+def _straightness(normals: Doubles, weights: Doubles) -> float:
+    """How likely two points on the contours are to be parallel: 1/2 for a square, and 1/8 for a circle.
+
+    Man-made clutter is full of parallel lines, so a view that shows little else is easily matched by chance.
+    """
+    doubled = (normals @ [1, 1j]) ** 2
+    harmonics = np.abs(weights @ doubled[:, None] ** np.arange(1, 8) / weights.sum()) ** 2
+    return float((1 + 2 * harmonics @ (1 - np.arange(1, 8) / 8)) / 8)  # by Fejer's kernel
 
 
 def inner_edges(rendering: Rendering) -> InnerEdges:

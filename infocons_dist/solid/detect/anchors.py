@@ -43,7 +43,7 @@ def line_anchors(view: View) -> Doubles:
     priority = lengths_of(anchors) * np.where(is_merged, MERGED_FACTOR, 1) * CORNER_FACTOR**at_corners
     anchors = anchors[np.argsort(-priority, kind="stable")]
     twins = KDTree(np.concatenate([anchors, anchors[:, ::-1]]).reshape(-1, 4)).query_pairs(3, output_type="ndarray")
-    return np.delete(anchors, (twins % max(len(anchors), 1)).max(axis=1), axis=0)
+    return np.asarray(np.delete(anchors, (twins % max(len(anchors), 1)).max(axis=1), axis=0))
 
 
 def anchors_at(anchors: Doubles, segments: Doubles) -> Doubles:

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.compiled.jit import frozen
 from infocons_dist.solid.detect.hypotheses import starting_poses
+from infocons_dist.solid.detect.vanishing import voted_poses
 from infocons_dist.solid.geometry.vectors import norms
 from infocons_dist.solid.kernels.em_step import EmOptions, EmScratch, refine_poses
 from infocons_dist.solid.pose import composed, inverted
@@ -19,7 +20,10 @@ from infocons_dist.solid.scoring.prepared_model import PreparedModel
 
 
 class Cell(NamedTuple):
-    """One unit of work: all hypotheses that match one of these anchors to a base of one class."""
+    """One unit of work: all hypotheses that match one of these anchors to a base of one class.
+
+    For the kind "directions", the anchors are rotations, and the hypotheses are all translations.
+    """
 
     class_index: int
     kind: str
@@ -50,10 +54,14 @@ def search_cell(cell: Cell, prepared: PreparedModel, views: Sequence[View], post
     """The local maxima of the posterior that are reached from the cell's best hypotheses."""
     view, to_first = views[cell.view], inverted(posterior.from_first[cell.view])
     local = _from_view(prepared, to_first)
-    poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.viewpoint_factor, cell.seed)
-    blurs, stages = FIRST_BLUR * lengths, STAGES[cell.kind]
+    if cell.kind == "directions":
+        kind, (poses, blurs) = "lines", voted_poses(local, view, cell.anchors)
+    else:
+        poses, lengths = starting_poses(local, cell.kind, view, cell.anchors, cell.viewpoint_factor, cell.seed)
+        kind, blurs = cell.kind, FIRST_BLUR * lengths
+    stages = STAGES[kind]
     for stage in stages:
-        refined_by = local if stage is stages[-1] else local._replace(model=local.hypothesis_features[cell.kind].model)
+        refined_by = local if stage is stages[-1] else local._replace(model=local.hypothesis_features[kind].model)
         scores = _refine(refined_by, view, poses, blurs, stage)
         in_first = composed(to_first, poses)
         if stage is not stages[0]:

@@ -32,7 +32,9 @@ STOP_FALSE_ALARMS = 0.3
 STOP_FALSE_ALARMS_LINES = 1e-10  # a pose that puts only some edges right is significant too
 SECOND_LOOK_FALSE_ALARMS = 1000.0
 PROPOSAL_FALSE_ALARMS = 1.0
+CERTAIN_FALSE_ALARMS = 1e-8  # such an object's points start no further hypotheses
 MAX_SECOND_LOOKS = 64
+EAGER_GROWTH, GROWTH, AT_ONCE = 1.5, 4.0, 10_000  # of the batches: with max_matches, without, and for lines alone
 
 
 class CellResult(NamedTuple):
@@ -81,10 +83,16 @@ class SolidProblem:
 
     def _searched(self, run_stage: RunStage) -> RankedMaxima:
         schedule, found = CellSchedule(self._prepared_models, self._scene(), self._space.effort), list[CellResult]()
-        for cells in schedule.batches() if self._query.max_matches else [schedule.all_cells()]:
+        growth = EAGER_GROWTH if self._query.max_matches else GROWTH if schedule.has_points else AT_ONCE
+        explained: set[int] = set()
+        for cells in schedule.batches(growth):
             found += run_stage("cells", cells)
-            if self._has_enough(self._ranked(found), schedule):
+            if self._has_enough(ranked := self._ranked(found), schedule):
                 break
+            certain = ranked.verdicts(Query(false_alarms=CERTAIN_FALSE_ALARMS)) if schedule.has_points else []
+            if new := {int(k) for one in certain for k in ranked.maxima[one.winner].features} - explained:
+                schedule.leave_out(np.array(list(new)))
+                explained |= new
         maxima = self._second_look_maxima(self._ranked(found))
         found += run_stage(
             "second look", [cell for maximum in maxima for cell in schedule.second_look(maximum.features)]

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -10,6 +10,7 @@ from infocons_dist.arrays import Doubles, Indices
 from infocons_dist.solid.detect.anchors import anchors_at, line_anchors, point_anchors
 from infocons_dist.solid.detect.cells import Cell
 from infocons_dist.solid.detect.hypotheses import DISTANCE_SLACK, MAX_SHELLS
+from infocons_dist.solid.detect.vanishing import rotations_for
 from infocons_dist.solid.geometry.vectors import lengths_of
 from infocons_dist.solid.kernels.add_rows import ANCHORS
 from infocons_dist.solid.scene.view import View
@@ -20,6 +21,8 @@ MIN_POINT_ANCHORS, MAX_POINT_ANCHORS = 16 * ANCHORS, 512 * ANCHORS
 MIN_LINE_ANCHORS, MAX_LINE_ANCHORS = 8 * ANCHORS, 32 * ANCHORS
 MIN_ANCHOR_LENGTH = 20.0  # pixels; a shorter segment fixes a pose too loosely, unless the object may be that small
 FEW_EDGES = 64  # a model with more edges needs no extra viewpoints in the second look
+MANY_EDGES = 40
+ROTATIONS, CELL_ROTATIONS = 36, 12  # a box can lie along three vanishing directions in 24 ways
 SECOND_LOOK_FACTOR, SECOND_LOOK_SEED = 2.0, 1000  # the second look uses more viewpoints, and new ones
 
 
@@ -31,22 +34,41 @@ class CellSchedule:
         wanted = any("lines" in prepared.hypothesis_features for prepared in prepared_models)
         self._lines = [line_anchors(view) for view in views if wanted]
         self._cells = [self._cells_of(class_index) for class_index in range(len(prepared_models))]
+        self.has_lines = any(map(len, self._lines))
+        self.has_points = any(points for _, points in self._cells)
 
-    def batches(self) -> Iterator[list[Cell]]:
-        """The cells in batches that grow by half each time, so that a search which stops early wastes little."""
-        return itertools.takewhile(bool, map(self._batch, itertools.count()))
+    def batches(self, growth: float) -> Iterator[list[Cell]]:
+        """The cells in batches that grow by this factor, so that a search which stops early wastes little.
 
-    def _batch(self, number: int) -> list[Cell]:
-        return [
-            cell for lines, points in self._cells for cell in _batch_of(lines, number, 2) + _batch_of(points, number, 1)
+        The first has the cells of directions for large models: a building matched one window off would else end the
+        search. Small ones get theirs in the second, unless they have faces, by which an image shows them better.
+        """
+        # A long search starts wide enough to occupy several workers.
+        units = [(2 + len(lines) // 80, 1 + len(points) // 80) for lines, points in self._cells]
+        turns = [
+            0 if len(one.solid.edges) >= MANY_EDGES else -1 if len(one.solid.faces) else 1
+            for one in self._prepared_models
         ]
+        for number in itertools.count():
+            batch = [cell for k, turn in enumerate(turns) if turn == number for cell in self._direction_cells(k)]
+            for cells, unit in zip(itertools.chain(*self._cells), itertools.chain(*units), strict=True):
+                start, stop = (math.ceil(unit * (growth**at - 1) / (growth - 1)) for at in (number, number + 1))
+                batch += cells[: stop - start]
+                del cells[: stop - start]
+            if not batch and number:
+                return
+            yield batch
 
-    def all_cells(self) -> list[Cell]:
-        return [cell for lines, points in self._cells for cell in lines + points]
-
-    @property
-    def has_lines(self) -> bool:
-        return any(lines for lines, _ in self._cells)
+    def leave_out(self, features: Indices) -> None:
+        """Drops from the cells to come each pair of points that has one of these observed features."""
+        firsts = np.cumsum([0, *(len(view.stereographic) for view in self._views)])
+        taken = [
+            view.points[np.isin(first + np.arange(len(view.points)), features)] @ [1, 1j]
+            for first, view in zip(firsts, self._views, strict=False)
+        ]
+        for _, cells in self._cells if any(map(len, taken)) else ():
+            free = (~np.isin(cell.anchors @ [1, 1j], taken[cell.view]).any(axis=1) for cell in cells)
+            cells[:] = _packed(cell._replace(anchors=cell.anchors[own]) for cell, own in zip(cells, free, strict=True))
 
     def second_look(self, features: Indices) -> list[Cell]:
         """Cells that try every class on these observed features, in the view that has most of them."""
@@ -78,6 +100,14 @@ class CellSchedule:
             kinds.append([cell for turn in itertools.zip_longest(*cells) for cell in turn if cell])
         return kinds[0], kinds[1]
 
+    def _direction_cells(self, class_index: int) -> list[Cell]:
+        prepared, cells = self._prepared_models[class_index], []
+        for index, view in enumerate(self._views if "lines" in prepared.hypothesis_features else ()):
+            rotations = rotations_for(prepared, view, math.ceil(ROTATIONS * self._effort))
+            batches = (rotations[at : at + CELL_ROTATIONS] for at in range(0, len(rotations), CELL_ROTATIONS))
+            cells += [Cell(class_index, "directions", index, batch, 1.0, 0) for batch in batches]
+        return cells
+
     def _view_cells(self, class_index: int, kind: str, index: int) -> list[Cell]:
         """The cells of one class and one kind of feature, in the view `index`."""
         prepared, view = self._prepared_models[class_index], self._views[index]
@@ -101,11 +131,19 @@ def _may_be_ambiguous(prepared: PreparedModel) -> bool:
     return bool(model.points < 16 or len(model.visibility) or extents[2] < 0.4 * extents[0])
 
 
-def _batch_of(cells: list[Cell], number: int, first: int) -> list[Cell]:
-    """The cells of batch `number`. Batch 0 has at least `first` of them, if there are that many."""
-    unit = first + len(cells) // 80  # a long search starts wide enough to occupy several workers
-    start, stop = (math.ceil(2 * unit * (1.5**at - 1)) for at in (number, number + 1))
-    return cells[start:stop]
+def _packed(cells: Iterable[Cell]) -> list[Cell]:
+    """The cells' anchors in fewer cells. An anchor that is tried twice, from other viewpoints, stays in two."""
+    packed: list[Cell] = []
+    latest: dict[int, int] = {}  # by view
+    for cell in (cell for cell in cells if len(cell.anchors)):
+        if (at := latest.get(cell.view)) is not None:
+            both = np.concatenate([packed[at].anchors, cell.anchors])
+            if len(both) <= ANCHORS and len({anchor.tobytes() for anchor in both}) == len(both):
+                packed[at] = packed[at]._replace(anchors=both)
+                continue
+        latest[cell.view] = len(packed)
+        packed.append(cell)
+    return packed
 
 
 def _anchor_budget(kind: str, view: View) -> float:

@@ -18,7 +18,7 @@ def checked(name: str, values: Any, *shape: int | None) -> Doubles:
     """
     try:
         array = np.array([] if values is None else values).astype(float, order="C", casting="same_kind")
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise InputError(f"{name} must be real numbers, in rows of one length") from None
     if array.size == 0 and None in shape:
         array = array.reshape([length or 0 for length in shape])
@@ -35,7 +35,7 @@ def positive(name: str, value: Any, or_zero: bool = False) -> float:
     """`value` as a float, which must be finite and above 0, or else 0 if `or_zero`."""
     try:
         number = float(value)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         number = math.nan
     if not (0 < number <= MAX_MAGNITUDE or (or_zero and number == 0)):
         raise InputError(f"{name} must be a finite number {'of at least' if or_zero else 'above'} 0, not {value!r}")

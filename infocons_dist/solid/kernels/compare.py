@@ -2,7 +2,7 @@
 
 The light and the colour cast are unknown, so they are fitted first: log lightness = l0 + l . normal + c log albedo,
 and chroma = the mesh's + an offset. A scan's colours hold its own light and noise, so c may be under 1. Both
- fits are robust. Every term lies between about -1 and 1.
+fits are robust. Every term lies between about -1 and 1.
 """
 
 import math
@@ -50,8 +50,6 @@ INTERIOR_TERMS = {
     "flat": -1,
     "chroma fits": 1,
     "chroma explains more than a constant": 1,
-    "colour is the object's": 1,
-    "colour is foreign": -1,
     "edge lies as the shape's": 1,
 }
 HIDDEN_TERMS = {"hidden": -1, "hidden, yet looks like the object": -1, "hidden, yet in the object's colours": -1}
@@ -64,7 +62,6 @@ SILHOUETTE_TERMS = {
     "object's colour outside": -1,
     "object's mean colour outside": -1,
     "same colour on both sides": -1,
-    "object's colour inside": 1,
     "outline's edge, with the fitted chroma inside": 1,
 }
 INNER_TERMS = {"inner edge expected": 0, "inner edge's orientation": 1, "inner edge is there": 1}
@@ -221,8 +218,6 @@ def compare_interior(views: Views, view: int, colour: float, scratch: Scratch) -
         row = put(terms, row, at, _closeness(seen * seen, splat(1e-4)))
         row = put(terms, row, at, chroma)
         row = put(terms, row, at, chroma - _closeness(a * a + b * b, get(rows, TOLERANCE, at)))
-        row = put(terms, row, at, odds - 0.5)
-        row = put(terms, row, at, _closeness(odds, splat(0.05)))
         row = put(terms, row, at, chroma * (along * along - aside * aside) / (scale * scale))
         row = put(terms, row, at, splat(1.0))
         row = put(terms, row, at, chroma * shading)
@@ -267,7 +262,6 @@ def compare_contours(views: Views, view: int, level: Level, pose: Doubles, colou
             terms, row, at, _likeness(outside - fitted[MEAN_LIGHTNESS], a_out - mean_a, b_out - mean_b, tolerance)
         )
         row = put(terms, row, at, _likeness((outside - inside) * 2.0, a_out - a_in, b_out - b_in, tolerance / 2))
-        row = put(terms, row, at, odds_in - 0.5)
         put(terms, row, at, edge * _likeness(splat(0.0), a_in - mean_a, b_in - mean_b, tolerance))
 
 

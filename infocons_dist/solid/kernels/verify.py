@@ -13,12 +13,14 @@ from infocons_dist.arrays import Doubles, Floats, Ints
 from infocons_dist.compiled.jit import kernel, kernel_helper, reads, writes
 from infocons_dist.compiled.simd_float import LANES, splat, total
 from infocons_dist.solid.kernels.compare import (
-    ALBEDO,
     FRAMED,
     HIDDEN_TERMS,
     INNER_TERMS,
     INTERIOR_TERMS,
     LIGHT,
+    NX,
+    NY,
+    NZ,
     OFFSET_A,
     OFFSET_B,
     SCRATCH,
@@ -37,6 +39,7 @@ from infocons_dist.solid.kernels.view_points import (
     MEAN_A,
     MEAN_B,
     ROOT_AREA,
+    STRAIGHTNESS,
     THINNESS,
     VIEWS,
     Z_PART,
@@ -45,11 +48,26 @@ from infocons_dist.solid.kernels.view_points import (
     nearest_view,
 )
 
-WHOLE_TERMS = {"constant": 0, "colour cast": -1, "exposure": -1, "paint is faint": -1, "thin": 0, "occluded": -1}
+WHOLE_TERMS = {
+    "constant": 0,
+    "colour cast": -1,
+    "light is harsh": -1,
+    "thin": 0,
+    "contours are parallel": -1,
+    "parallel contours, with edges": -1,
+    "much is not explained": -1,
+    "outline has edges, and shading fits": 1,
+    "outline has edges, and gradient agrees": 1,
+    "occluded": -1,
+}
 TERMS = INTERIOR_TERMS | HIDDEN_TERMS | SILHOUETTE_TERMS | INNER_TERMS | WHOLE_TERMS
 _HIDDEN, _WHOLE, _COUNT = len(INTERIOR_TERMS), len(TERMS) - len(WHOLE_TERMS), len(TERMS)
 _SILHOUETTE = _HIDDEN + len(HIDDEN_TERMS)
 _INNER = _SILHOUETTE + len(SILHOUETTE_TERMS)
+_AGREES, _SHADED, _UNEXPLAINED, _OUTLINED = map(
+    list(TERMS).index,
+    ("gradient agrees, in the object's colours", "shading fits", "edge is not explained", "outline has some edge"),
+)
 SMALL, LARGE = 20.0, 100.0  # the roots of the areas, in pixels, for which there are weights
 # The rows of `Account.points`.
 IF_SHOWN, IF_HIDDEN, SHOWN = range(3)
@@ -129,9 +147,11 @@ def _likeliest_occluder(views: Views, view: int, occluders: Floats, account: Acc
 def _fill_whole_terms(summary: Doubles, colour: float, fitted: Doubles, occluder: int, means: Doubles) -> None:
     own = summary[MEAN_A] * summary[MEAN_A] + summary[MEAN_B] * summary[MEAN_B]
     cast = (fitted[OFFSET_A] * fitted[OFFSET_A] + fitted[OFFSET_B] * fitted[OFFSET_B]) / (1 + 4 * own * colour)
-    faintness, exposure = max(-fitted[LIGHT + ALBEDO], 0.0), (fitted[LIGHT] + 0.1) * (fitted[LIGHT] + 0.1)
-    means[_WHOLE], means[_WHOLE + 1], means[_WHOLE + 2] = 1.0, cast / (cast + 0.1), exposure / (exposure + 1) * colour
-    means[_WHOLE + 3], means[_WHOLE + 4], means[_WHOLE + 5] = min(faintness, 2.0), summary[THINNESS], min(occluder, 1)
+    harshness = fitted[LIGHT + NX] ** 2 + fitted[LIGHT + NY] ** 2 + fitted[LIGHT + NZ] ** 2
+    whole, outlined, parallel = means[_WHOLE:], means[_OUTLINED], 2 * summary[STRAIGHTNESS] - 0.25
+    whole[0], whole[1], whole[2], whole[3] = 1.0, cast / (cast + 0.1), harshness / (harshness + 1), summary[THINNESS]
+    whole[4], whole[5], whole[6] = parallel, 2 * parallel * outlined, min(4 * means[_UNEXPLAINED], 1.0) ** 2
+    whole[7], whole[8], whole[9] = 2 * outlined * means[_SHADED], 2 * outlined * means[_AGREES], min(occluder, 1)
 
 
 @kernel_helper

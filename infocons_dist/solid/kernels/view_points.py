@@ -22,7 +22,7 @@ NORMAL_Z_ALBEDO, CHROMA, SLOPES, ALLOWANCE = 3, 4, 5, 9
 # The words of a pixel.
 ORIENTATION, LIGHTNESS_ODDS, PIXEL_CHROMA, GRADIENT = range(4)
 # The columns of `Views.summaries`, after the view's x axis in the model's frame.
-ROOT_AREA, THINNESS, MEAN_A, MEAN_B = range(3, 7)
+ROOT_AREA, THINNESS, MEAN_A, MEAN_B, STRAIGHTNESS, SUMMARY_COLUMNS = range(3, 9)
 
 
 class Views(NamedTuple):

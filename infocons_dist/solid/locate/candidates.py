@@ -37,11 +37,16 @@ def joined(groups: Iterable[Candidates]) -> Candidates:
 
 def refined(matcher: Matcher, poses: Doubles) -> Candidates:
     """The best of the local maxima that the contour refiner reaches from rough poses."""
-    poses = matcher.aligned(poses, COARSE_SCALE, 3)
-    rough = Candidates(poses, matcher.scores(poses)).best(round(FINISHED_SHARE * len(poses)) + 1)
+    sparse = matcher.appearance.sparse_views
+    poses = matcher.aligned(poses, COARSE_SCALE, 3, views=sparse)
+    rough = Candidates(poses, matcher.scores(poses, sparse)).best(round(FINISHED_SHARE * len(poses)) + 1)
     poses = matcher.aligned(matcher.aligned(rough.poses, MIDDLE_SCALE, 2), VIEW_SCALE, 2, 2)
     scores = matcher.scores(poses)
-    return Candidates(np.where((scores > rough.scores)[:, None, None], poses, rough.poses), scores.clip(rough.scores))
+    worse = np.flatnonzero(scores < rough.scores)  # the refiner follows only edges, and may lead away
+    before = matcher.scores(rough.poses[worse])
+    poses[worse[before > scores[worse]]] = rough.poses[worse[before > scores[worse]]]
+    scores[worse] = np.maximum(scores[worse], before)
+    return Candidates(poses, scores)
 
 
 def restarted(matcher: Matcher, poses: Doubles, restarts: int, turned: int, seed: int) -> Candidates:

@@ -57,9 +57,9 @@ class Matcher:
             aligned[members] = own
         return aligned
 
-    def scores(self, poses: Doubles) -> Doubles:
-        """The log odds of each pose, by the nearest stored view."""
-        return self.terms(poses)[:, -1]
+    def scores(self, poses: Doubles, views: Views | None = None) -> Doubles:
+        """The log odds of each pose, by the nearest stored view, or the nearest of `views`."""
+        return self._verified(views or self.appearance.views, self._weights.stored, poses, 1)[0][:, -1]
 
     def terms(self, poses: Doubles) -> Doubles:
         """For each pose, the mean of each term, the size and the score, by the nearest stored view."""

@@ -15,11 +15,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial.transform import Rotation
 
 from infocons_dist.arrays import Doubles, Floats, Indices
+from infocons_dist.memo import Memo
 from infocons_dist.solid.appearance.templates import CELL_BLUR, CELLS, COARSE_RANK, SIDE
 from infocons_dist.solid.geometry.vectors import norms, unit
 from infocons_dist.solid.kernels.view_points import UNIT
 from infocons_dist.solid.locate.matcher import Matcher
-from infocons_dist.solid.photo.picture import Memo, Picture
+from infocons_dist.solid.photo.picture import Picture
 
 SCALE_STEP = 1.14
 MIN_SCALE = 10.0  # pixels to a radius
