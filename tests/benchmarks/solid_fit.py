@@ -40,6 +40,7 @@ SPACE = ic.RigidSpace(drawn.CAMERA, (1, 1000), effort=0.35)
 SIGNS = np.array(list(TERMS.values()), float)
 MIN_VISIBLE = 0.3
 RIDGE, SHARED_RIDGE = 0.006, 0.02  # on the weights, and on how they differ by kind, size and stage
+TAIL = 0.2  # chance maxima for each search, on which the exponential tail is fitted
 TARGET = Target(0, 0)
 
 
@@ -90,7 +91,7 @@ def rightness(poses, truth, appearance):
 
 
 def searched(appearance, image, distances, weights, space=SPACE):
-    """The search, and the results of each of its stages."""
+    """The search, the results of each of its stages, and the clutter level."""
     bounded = appearance._replace(near=distances[0], far=distances[1])
     search, results = SceneSearch([bounded], space, Images([image], 0), None, weights), {}
     problem = AppearanceProblem(search, np.zeros(1), Query(1, math.inf, min_score=-1e9), None)
@@ -100,11 +101,11 @@ def searched(appearance, image, distances, weights, space=SPACE):
         return done
 
     problem.search(run_stage)
-    return search, results
+    return search, results, problem.levels.get(TARGET, -math.inf)
 
 
 def mined(appearance, image, truth, distances, weights, rng):
-    search, results = searched(appearance, image, distances, weights)
+    search, results, _ = searched(appearance, image, distances, weights)
     matcher = search.matcher(TARGET)
     found = local.joined(results["align"] + results["restart"] + results["climb"])
     stored = found.poses[local.leaders(found, appearance.symmetries, 120, 40, 0.15)]
@@ -139,7 +140,7 @@ def mine_round(seeds, weights, folder):
 
 def first_weights():
     start = np.tile(np.where([term in WHOLE_TERMS or "hidden" in term for term in TERMS], 1, 4) * SIGNS, (2, 1))
-    return dict.fromkeys(KINDS, Fitted(start, start, 0.0, 1.0))
+    return dict.fromkeys(KINDS, Fitted(start, start))
 
 
 def fit(searches):
@@ -181,7 +182,7 @@ def fit(searches):
     start = np.broadcast_to(SIGNS - 3 * is_bias, shape).ravel()
     result = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 500})
     weights = result.x.reshape(shape).round(2) + 0.0
-    return {kind: Fitted(*weights[k], -10.0, 2.3) for k, kind in enumerate(KINDS)}
+    return {kind: Fitted(*weights[k]) for k, kind in enumerate(KINDS)}
 
 
 def share_right(searches, weights, kind):
@@ -196,7 +197,7 @@ def share_right(searches, weights, kind):
 
 
 def chance_maxima(seeds, weights, folder):
-    """For searches for absent meshes: the kind, the number of places, and the scores of the distinct maxima."""
+    """For searches for absent meshes: the kind, the places, the clutter level and the distinct maxima's scores."""
     found = []
     for seed in seeds:
         rng, kind = np.random.default_rng([4, seed]), KINDS[seed % 3]
@@ -206,36 +207,34 @@ def chance_maxima(seeds, weights, folder):
             distances = drawn.distances_around(
                 drawn.pose_at((0, 0), np.exp(rng.uniform(*np.log(drawn.SIZES))), rng), rng
             )
-            search, results = searched(mesh(number, folder), levels_of(image), distances, weights)
+            search, results, level = searched(mesh(number, folder), levels_of(image), distances, weights)
             order = np.argsort([-finalist.score for finalist in results["verify"]])
             suppressed_by, scores = compete(results["verify"], order, np.full(len(order), np.inf))
-            pool = local.joined(results["align"] + results["restart"] + results["climb"])
-            levels = pool.scores[local.leaders(pool, np.eye(3)[None], 20, 1, 0.15)]
-            found.append(
-                (kind, search.places_for(0), scores[order[suppressed_by == np.arange(len(order))]], levels, number)
-            )
+            found.append((kind, search.places_for(0), level, scores[order[suppressed_by == np.arange(len(order))]]))
     return found
 
 
-def calibrated(weights, maxima):
-    """The weights with an exponential tail fitted to the chance maxima that two searches in five exceed."""
-    for kind in KINDS:
-        own, decade = [(places, scores) for each, places, scores, *_ in maxima if each == kind], 2.3
-        for _ in range(10):
-            per_place = np.concatenate([scores - decade * np.log10(places) for places, scores in own])
-            floor, *tail = np.sort(per_place)[-round(0.4 * len(own)) - 1 :]
-            decade = math.log(10) * (np.mean(tail) - floor)
-        chance = floor + decade * math.log10(len(tail) / len(own))
-        weights[kind] = weights[kind]._replace(chance=round(chance, 2), decade=round(decade, 2))
-    return weights
+def calibrated(fitted, searches):
+    """One kind's constants, with the best score regressed on the clutter level, and a tail fitted to what is left."""
+    places, levels, scores = zip(*(one for one in searches if math.isfinite(one[1])), strict=True)
+    logs, best, decade = np.log10(places), np.array([each[0] for each in scores]), fitted.decade
+    for _ in range(10):
+        usual = np.median(levels - decade * logs)
+        excess = levels - decade * logs - usual
+        slope = np.polyfit(excess, best - decade * logs, 1)[0]
+        rest = np.concatenate([*map(np.subtract, scores, decade * logs + slope * excess, strict=True)])
+        floor, *tail = np.sort(rest)[-round(TAIL * len(scores)) - 1 :]
+        decade = math.log(10) * (np.mean(tail) - floor)
+    return Fitted(fitted.stored, fitted.exact, floor + decade * math.log10(TAIL), decade, usual, excess.max(), slope)
 
 
 def write(weights):
     entries = []
-    for kind, (stored, exact, chance, decade) in weights.items():
+    for kind, (stored, exact, *constants) in weights.items():
         table = zip(TERMS, np.vstack([stored, exact]).T.tolist(), strict=True)
         lines = ",\n".join(f"    {json.dumps(term)}: {values}" for term, values in table)
-        entries.append(f'  "{kind}": {{"chance": {chance}, "decade": {decade}, "weights": {{\n{lines}\n  }}}}')
+        calibration = json.dumps(dict(zip(Fitted._fields[2:], np.round(constants, 2).tolist(), strict=True)))
+        entries.append(f'  "{kind}": {{"calibration": {calibration}, "weights": {{\n{lines}\n  }}}}')
     PATH.write_text("{\n" + ",\n".join(entries) + "\n}\n")
 
 
@@ -258,9 +257,8 @@ def main():
         print("after it:", {kind: f"{share_right(new, weights, kind):.2f}" for kind in KINDS}, flush=True)
     if arguments.absent:
         seeds, name = range(100_000, 100_000 + arguments.absent), f"absent-{len(arguments.rounds)}-{arguments.absent}"
-        weights = calibrated(
-            weights, cached(folder / name, partial(on_all_cores, pool, chance_maxima, seeds, weights, folder))
-        )
+        maxima = cached(folder / name, partial(on_all_cores, pool, chance_maxima, seeds, weights, folder))
+        weights = {kind: calibrated(weights[kind], [rest for own, *rest in maxima if own == kind]) for kind in KINDS}
     write(weights)
 
 

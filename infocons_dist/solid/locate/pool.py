@@ -18,6 +18,7 @@ FIRST_COUNT, COUNT_EXPONENT = (
     150,
     0.42,
 )  # the hypotheses at the best place, and the power of the rank by which they fall
+CLUTTER_RANKS = slice(3, 10)  # of the distinct places; the first few may hold objects
 _PROBES = 16  # points by which a candidate is tested against the objects found
 
 
@@ -54,6 +55,11 @@ class Pool:
         is_new = np.array([key not in self._given for key in keys], bool)
         self._given.update(keys)
         return np.asarray(poses[is_new])
+
+    def clutter_level(self) -> float | None:
+        """How well the scene's clutter passes for this mesh: the mean score at the `CLUTTER_RANKS`, if any."""
+        best = leaders(self._candidates, np.eye(3)[None], 2 * CLUTTER_RANKS.stop, 1, 0.15)[CLUTTER_RANKS]
+        return float(self._candidates.scores[best].mean()) if len(best) else None
 
     def remove(self, claims: Sequence[Claim]) -> None:
         """Drops the places and candidates that lie on these objects."""

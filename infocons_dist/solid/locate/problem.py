@@ -55,6 +55,7 @@ class AppearanceProblem:
 
     def __init__(self, search: SceneSearch, log_priors: Doubles, query: Query, proposals: Proposals | None) -> None:
         self._search, self._log_priors, self._query, self._proposals = search, log_priors, query, proposals
+        self.levels: dict[Target, float] = {}  # of clutter, for each target scanned
 
     def search(self, run_stage: RunStage) -> list[Match]:
         starts = starts_for(self._search, self._proposals, run_stage)
@@ -87,6 +88,10 @@ class AppearanceProblem:
         pools, found, claimed = self._pools(run_stage), list[Finalist](), set[int]()
         while True:
             found += self._round(run_stage, pools)
+            # Objects that are still in a pool raise its level, so the lowest is the clutter's.
+            for target, pool in pools.items():
+                if (level := pool.clutter_level()) is not None:
+                    self.levels[target] = min(level, self.levels.get(target, math.inf))
             ranking = self._ranking(finalists := [*earlier, *found])
             new = [k for k in ranking.objects(OBJECT_FALSE_ALARMS) if k not in claimed]
             if not new and self._query.max_matches and not self._has_enough(ranking, math.inf):
@@ -133,7 +138,7 @@ class AppearanceProblem:
         return pool.new_leaders(stage, count, math.ceil(AT_A_PLACE * count), apart)
 
     def _ranking(self, finalists: Sequence[Finalist]) -> Ranking:
-        return Ranking(finalists, self._search, self._log_priors)
+        return Ranking(finalists, self._search, self._log_priors, self.levels)
 
     def _has_enough(self, ranking: Ranking, false_alarms: float = STOP_FALSE_ALARMS) -> bool:
         most = self._query.max_matches

@@ -1,7 +1,7 @@
 """Which finalists are objects, how significant each is, and its Match."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -24,10 +24,19 @@ OBJECT_FALSE_ALARMS = 0.1  # a finalist so significant owns its pixels, whatever
 
 
 class Ranking:
-    def __init__(self, finalists: Sequence[Finalist], search: SceneSearch, log_priors: Doubles) -> None:
+    """`levels` has the clutter level of each target that was scanned."""
+
+    def __init__(
+        self, finalists: Sequence[Finalist], search: SceneSearch, log_priors: Doubles, levels: Mapping[Target, float]
+    ) -> None:
         self._finalists, self._search = finalists, search
         models = np.array([finalist.model for finalist in finalists], np.int64)
-        fits = [search.fitted(Target(one.model, one.sightings[0].frame)) for one in finalists]
+        targets = [Target(one.model, one.sightings[0].frame) for one in finalists]
+        by_target = {
+            one: search.fitted(one).in_clutter(levels.get(one, -math.inf), search.places_in_view(one.model))
+            for one in set(targets)
+        }
+        fits = [by_target[one] for one in targets]
         places = {model: search.places_for(model) for model in set(models.tolist())}
         penalties = [prior_penalties(one.pose[None], search.meshes[one.model], search.space)[0] for one in finalists]
         odds = np.array([one.score for one in finalists]) - penalties + log_priors[models]

@@ -32,6 +32,8 @@ REGION_SLACK = 0.5  # radii by which a pose that is not final may lie outside th
 TRANSFER_STRETCHES = np.exp(np.linspace(-0.08, 0.08, 17))  # one view leaves the distance about so uncertain
 TRANSFER_FALSE_ALARMS = 0.1  # how often clutter may pass for the object, where another view expects it
 MAX_TRANSFER_TURN, MAX_TRANSFER_SHIFT = 0.25, 0.25  # radians and radii by which two views of one object may disagree
+# Pixels. Up to this size, a smaller object has more places but less evidence, and clutter scores about the same.
+MIN_PLACE = 200
 _MAX_SCANNERS = 8  # that a process keeps, each with its fields at all scales
 
 
@@ -174,7 +176,11 @@ class SceneSearch:
         height, width = self._images.levels[0].shape[:2]
         return int(self.region.area_within((0, 0, width, height)) if self.region and not whole else width * height)
 
+    def places_in_view(self, model: int) -> float:
+        """How many places of the object's size, but at least MIN_PLACE, fit into the region, summed over scales."""
+        sides = np.maximum(2 * self.scanner(Target(model, 0)).scales, MIN_PLACE)
+        return max(float(np.maximum(self._area() / sides**2, 1).sum()), 1)
+
     def places_for(self, model: int) -> float:
-        """How many objects of the sizes searched for would fit side by side into the region, over views and classes."""
-        area, scales = self._area(), self.scanner(Target(model, 0)).scales
-        return max(float(np.maximum(area / (2 * scales) ** 2, 1).sum()), 1) * self.space.view_count * len(self.meshes)
+        """The places in all views, for all classes."""
+        return self.places_in_view(model) * self.space.view_count * len(self.meshes)

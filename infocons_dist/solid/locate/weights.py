@@ -21,8 +21,19 @@ class Fitted(NamedTuple):
 
     stored: Doubles  # (2, terms), for a small and a large object in a stored view
     exact: Doubles  # the same, in a view drawn for its pose
-    chance: float  # the score that clutter reaches once in a place of the object's size
-    decade: float  # the rise in score that makes it ten times rarer
+    chance: float = -10.0  # the score that usual clutter reaches once in a place
+    decade: float = 2.3  # the rise in score that makes it ten times rarer
+    usual_level: float = 0.0  # the clutter level of most scenes, for one place
+    max_excess: float = 0.0  # the most by which clutter's level is higher; beyond that, the places hold objects
+    slope: float = 0.0  # the rise in `chance` with that excess
+
+    def in_clutter(self, level: float, places: float) -> Fitted:
+        """These constants for a search of so many places that has this clutter level.
+
+        A level under the usual one changes nothing, since a plain scene may still hold one look-alike.
+        """
+        excess = min(max(level - self.decade * math.log10(places) - self.usual_level, 0), self.max_excess)
+        return self._replace(chance=self.chance + self.slope * excess)
 
     def significance(self, score: float, places: float) -> float:
         """-log10 of the number of maxima with this score that clutter has in so many places."""
@@ -47,4 +58,4 @@ def fitted_weights() -> Weights:
 
 def _fitted(entry: Mapping[str, Any]) -> Fitted:
     table = np.array([entry["weights"][term] for term in TERMS], float).T
-    return Fitted(table[:2].copy(), table[2:].copy(), entry["chance"], entry["decade"])
+    return Fitted(table[:2].copy(), table[2:].copy(), **entry["calibration"])
