@@ -5,7 +5,14 @@ import uuid
 import pytest
 
 # These judge by the clock whether a process or a node is lost, so no two of them may run at once.
-FAULT_TESTS = ("test_cluster.py", "test_endings.py", "test_launcher.py", "test_nodes.py", "test_startup.py")
+FAULT_TESTS = (
+    "test_cluster.py",
+    "test_endings.py",
+    "test_launcher.py",
+    "test_nodes.py",
+    "test_startup.py",
+    "test_worker_faults.py",
+)
 
 
 def pytest_xdist_auto_num_workers(config):

@@ -25,3 +25,16 @@ def undisturbed(scenes, tmp_path_factory):
     out = tmp_path_factory.mktemp("undisturbed")
     ic.Cluster(workers=0).sweep(SpotFinder(), scenes, out)
     return results(out)
+
+
+@pytest.fixture(scope="module")
+def shared_actors():
+    with ic.Cluster(workers=2, patience=2) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def actors(shared_actors):
+    shared_actors.coordinator.limit = None
+    shared_actors.coordinator.wait_for_workers()
+    return shared_actors

@@ -12,7 +12,7 @@ from typing import Self
 
 import psutil
 
-from infocons_dist.files.dataset import read_rows
+from infocons_dist.files.dataset import Outcome, read_rows, rows_of
 
 ROOT = Path(__file__).resolve().parents[2]
 TIMEOUT = 150  # only a failing test waits this long
@@ -87,3 +87,7 @@ class Driver:
     @property
     def messages(self) -> str:
         return "\n".join(line for line in self.lines if line != "scene")
+
+
+def rows(matches, finder):
+    return rows_of(Outcome("scene", matches), finder.pose_fields)

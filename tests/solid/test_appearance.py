@@ -19,6 +19,8 @@ from infocons_dist.solid.synthetic import CAMERA, DISTANCE
 from tests.solid.naive import is_at, nudged
 
 QUICK = {"effort": 0.25}
+MISSED = pytest.mark.xfail(strict=True, reason="With a quarter hidden, the knob is under the default threshold")
+THRESHOLDS = [pytest.param({}, id="default", marks=MISSED), pytest.param({"false_alarms": 0.2}, id="loose")]
 
 
 @pytest.fixture(scope="module")
@@ -56,9 +58,10 @@ def exactly(matches):
     return [(m.score, m.significance, m.visible, m.matrix.tolist(), m.covariance.tolist()) for m in matches]
 
 
-def test_curved_parts_are_found_with_what_hides_them_and_outlined(knob, finder, scene):
+@pytest.mark.parametrize("threshold", THRESHOLDS)
+def test_curved_parts_are_found_with_what_hides_them_and_outlined(knob, finder, scene, threshold):
     image, poses = scene
-    matches = sorted(finder.find(image, false_alarms=0.2), key=lambda match: match.pose.tx)
+    matches = sorted(finder.find(image, **threshold), key=lambda match: match.pose.tx)
     assert [is_at(match, knob, pose, 0.04) for match, pose in zip(matches, poses, strict=True)] == [True, True]
     assert matches[0].visible > 0.95 and 0.5 < matches[1].visible < 0.9
     assert matches[0].symmetry_order == 1 and matches[0].undetermined
@@ -68,21 +71,17 @@ def test_curved_parts_are_found_with_what_hides_them_and_outlined(knob, finder, 
     assert [*outline.min(axis=0), *outline.max(axis=0)] == pytest.approx(box, abs=0.5)
 
 
-@pytest.mark.xfail(strict=True, reason="With a quarter hidden, the knob's significance is 1.0, and the default needs 2")
-def test_a_partly_hidden_part_clears_the_default_threshold(finder, scene):
-    assert len(finder.find(scene[0])) == 2
-
-
 def test_clutter_and_blank_images_hold_nothing(finder, rng):
     for image in (synthetic.backdrop(rng), np.zeros((480, 640)), np.full((480, 640, 3), [9, 80, 200], np.uint8)):
         assert finder.find(image) == []
     assert finder.find(np.eye(3), camera=ic.Pinhole(CAMERA.matrix)) == []
 
 
-def test_a_region_chooses_the_weaker(knob, finder, scene):
+@pytest.mark.parametrize("threshold", THRESHOLDS)
+def test_a_region_chooses_the_weaker(knob, finder, scene, threshold):
     image, poses = scene
     centre = CAMERA.project(moved(knob.centre, poses[1]))
-    (match,) = finder.find(image, 1, false_alarms=0.2, region=(*(centre - 3), *(centre + 3)))
+    (match,) = finder.find(image, 1, region=(*(centre - 3), *(centre + 3)), **threshold)
     assert is_at(match, knob, poses[1])
 
 

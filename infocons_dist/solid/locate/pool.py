@@ -58,6 +58,7 @@ class Pool:
 
     def clutter_level(self) -> float | None:
         """How well the scene's clutter passes for this mesh: the mean score at the `CLUTTER_RANKS`, if any."""
+        # Asking for more leaders than are used looks further down, past the many candidates at the best place.
         best = leaders(self._candidates, np.eye(3)[None], 2 * CLUTTER_RANKS.stop, 1, 0.15)[CLUTTER_RANKS]
         return float(self._candidates.scores[best].mean()) if len(best) else None
 
